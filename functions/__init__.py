@@ -7,7 +7,7 @@ from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch 
 from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
 from .activation.smooth import bnll, elu, gelu, power, sigmoid, silu, softplus, tanh
 from .activation.softmax import log_softmax, logsumexp, softmax
-from .attention import scaled_dot_product_attention
+from .attention.api import scaled_dot_product_attention
 from .convolution.api import conv1d, conv2d, conv_transpose2d
 from .dropout import dropout, dropout2d
 from .eltwise import Eltwise

@@ -5,7 +5,7 @@ from typing import Any
 
 from kaiten.runtime import special
 from kaiten.runtime.jit import kernel
-from kaiten.runtime.vectors import first_lanes, lane_max, lane_sum, lanes, load, multiply_add, select, splat, store
+from kaiten.runtime.vectors import lanes, load, multiply_add, select, store
 
 
 @kernel
@@ -51,31 +51,11 @@ def normal_cdf(start: int, stop: int, y: Any, x: Any) -> None:
 
 @kernel
 def softmax(start: int, stop: int, x: Any, y: Any) -> None:
-    width = x.shape[1]
     for row in range(start, stop):
-        first, end = row * width, (row + 1) * width
-        largest, total = splat(x, -math.inf), splat(x, 0)
-        for i in range(first, end, lanes(x)):
-            value = load(x, i, end - i)
-            largest = select(first_lanes(x, end - i) & (value > largest), value, largest)
-        shift = lane_max(largest)
-        for i in range(first, end, lanes(x)):
-            value = select(first_lanes(x, end - i), special.exp_of_negative(load(x, i, end - i) - shift), 0)
-            store(y, i, end - i, value)
-            total += value
-        scale = 1 / lane_sum(total)
-        for i in range(first, end, lanes(x)):
-            store(y, i, end - i, load(y, i, end - i) * scale)
+        special.softmax_row(x, y, row * x.shape[1], (row + 1) * x.shape[1])
 
 
 @kernel
 def softmax_backward(start: int, stop: int, y: Any, grad: Any, result: Any) -> None:
-    width = y.shape[1]
     for row in range(start, stop):
-        first, end = row * width, (row + 1) * width
-        products = splat(y, 0)
-        for i in range(first, end, lanes(y)):
-            products = multiply_add(load(y, i, end - i), load(grad, i, end - i), products)
-        mean = lane_sum(products)
-        for i in range(first, end, lanes(y)):
-            store(result, i, end - i, load(y, i, end - i) * (load(grad, i, end - i) - mean))
+        special.softmax_row_backward(y, grad, result, row * y.shape[1], (row + 1) * y.shape[1], 1.0)

@@ -111,12 +111,13 @@ class MultiheadAttention(Module):
             mask = padding.reshape(batch, 1, 1, keys) + (0 if mask is None else mask)
 
         q, k, v = self._heads(inputs)
-        y, weights = F.scaled_dot_product_attention(
-            q, k, v, mask, self.dropout * self.training, is_causal, return_weights=True
+        result = F.scaled_dot_product_attention(
+            q, k, v, mask, self.dropout * self.training, is_causal, return_weights=need_weights
         )
+        y, weights = result if need_weights else (result, None)
         y = self.out_proj(y.swapaxes(1, 2).reshape(batch, length, self.embed_dim))
         y = y[0] if not batched else y if self.batch_first else y.swapaxes(0, 1)
-        if not need_weights:
+        if weights is None:
             return y, None
         weights = weights.mean(1) if average_attn_weights else weights
         return y, weights if batched else weights[0]

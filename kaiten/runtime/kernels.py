@@ -43,7 +43,9 @@ def transpose(start: int, stop: int, source: Any, target: Any, block: int) -> No
 
 
 @helper
-def _pack(b: Any, at: int, row_step: int, column_step: int, depth: int, count: int, panel: Any, columns: int) -> None:
+def pack_panel(
+    b: Any, at: int, row_step: int, column_step: int, depth: int, count: int, panel: Any, columns: int
+) -> None:
     """Copy `count` columns of `b` into the rows of `panel`. One of the two steps is 1."""
     if column_step == 1:
         for k in range(depth):
@@ -83,7 +85,7 @@ def multiply(height: int, width: int) -> Any:
                         )
                     for j in range(part[4], part[5], columns):
                         count = min(columns, part[5] - j)
-                        _pack(
+                        pack_panel(
                             b,
                             b_at + k * b_row_step + j * b_column_step,
                             b_row_step,

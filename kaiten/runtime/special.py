@@ -3,10 +3,11 @@
 Each has a relative error under 1e-6 wherever its result is a normal number, and turns NaN into NaN.
 """
 
+import math
 from typing import Any
 
 from .jit import helper
-from .vectors import multiply_add, power_of_two, select
+from .vectors import first_lanes, lane_max, lane_sum, lanes, load, multiply_add, power_of_two, select, splat, store
 
 ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves no bits for a fraction
 LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has so few bits that its multiples are exact
@@ -67,3 +68,31 @@ def normal_distribution(x: Any) -> tuple[Any, Any]:
     series = multiply_add(multiply_add(multiply_add(series, t, c[4]), t, c[5]), t, c[6])
     tail = multiply_add(multiply_add(multiply_add(series, t, c[7]), t, c[8]), t, c[9]) * t * bell
     return select(x > 0, 1 - tail, tail), bell * 0.3989422804014327
+
+
+@helper
+def softmax_row(x: Any, y: Any, first: int, end: int) -> None:
+    """`y[first:end] = softmax(x[first:end])` on flat memory. The two may be one array."""
+    largest, total = splat(x, -math.inf), splat(x, 0)
+    for i in range(first, end, lanes(x)):
+        value = load(x, i, end - i)
+        largest = select(first_lanes(x, end - i) & (value > largest), value, largest)
+    shift = lane_max(largest)
+    for i in range(first, end, lanes(x)):
+        value = select(first_lanes(x, end - i), exp_of_negative(load(x, i, end - i) - shift), 0)
+        store(y, i, end - i, value)
+        total += value
+    scale = 1 / lane_sum(total)
+    for i in range(first, end, lanes(x)):
+        store(y, i, end - i, load(y, i, end - i) * scale)
+
+
+@helper
+def softmax_row_backward(y: Any, grad: Any, result: Any, first: int, end: int, scale: float) -> None:
+    """The gradient of `softmax_row`'s input, times `scale`. `grad` and `result` may be one array."""
+    products = splat(y, 0)
+    for i in range(first, end, lanes(y)):
+        products = multiply_add(load(y, i, end - i), load(grad, i, end - i), products)
+    mean = lane_sum(products)
+    for i in range(first, end, lanes(y)):
+        store(result, i, end - i, load(y, i, end - i) * (load(grad, i, end - i) - mean) * scale)

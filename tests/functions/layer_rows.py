@@ -117,6 +117,7 @@ layers(
     (4,),
     (4,),
 )
+layers("F.scaled_dot_product_attention(a, b, c)", (2, 2, 2, 2), (2, 2, 3, 2), (2, 2, 3, 1))
 layers(
     """F.scaled_dot_product_attention(a, b, c); F.scaled_dot_product_attention(a, b, c, is_causal=True, scale=0.3);
     F.scaled_dot_product_attention(a, b, c, d);

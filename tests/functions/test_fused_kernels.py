@@ -1,4 +1,4 @@
-"""The float32 kernels of the activations, the norms and the LSTM, against float64 NumPy on random sizes."""
+"""The float32 kernels of the activations, the norms, attention and the LSTM, against float64 NumPy on random sizes."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ import kaiten as kt
 import kaiten.functions as F
 from kaiten import trees
 from kaiten.runtime import layout
-from tests.helpers import close, normal
+from tests.helpers import close, normal, tracked
 
 sizes = st.integers(1, 70)
 
@@ -85,3 +85,32 @@ def test_long_sums_in_few_bits():
     bias = kt.array(np.zeros(1, "e"), requires_grad=True)
     F.linear(x[:5000], x[:1], bias).sum().backward()
     close(bias.grad, [5000])
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (5, 7, 3, 2), (17, 33, 32, 40), (70, 9, 65, 16)])
+@pytest.mark.parametrize("mask_axes", ["", "s", "ls", "l1", "n11s", "hls", "nhls"])
+def test_attention_kernels_match_the_formula(kernels, sizes, mask_axes):
+    length, keys, features, values = sizes
+    arrays = normal(2, 3, length, features), normal(2, 3, keys, features, seed=1), normal(2, 3, keys, values, seed=2)
+    mask = normal(*[dict(n=2, h=3, l=length, s=keys).get(axis, 1) for axis in mask_axes]) if mask_axes else None
+    weights = normal(2, 3, length, values, seed=3)
+
+    def formula(q, k, v):
+        scores = np.exp(q @ k.mT / features**0.5 + (0 if mask is None else mask))
+        return scores / scores.sum(-1, keepdims=True) @ v
+
+    xs = [tracked(a, np.float32) for a in arrays]
+    y = F.scaled_dot_product_attention(*xs, mask)
+    assert "op=attention" in repr(y)
+    y.backward(weights)
+    expected, pullback = kt.vjp(formula, *arrays)
+    for got, wanted in zip([y, *(x.grad for x in xs)], [expected, *pullback(weights)], strict=True):
+        close(got, wanted, 2e-5)
+
+
+def test_attention_kernels_keep_an_unused_nan_out_of_the_gradient(kernels):
+    q, k, v = (tracked(normal(1, 2, 4, 3, seed=seed), np.float32) for seed in range(3))
+    (expected,) = kt.gradients(F.scaled_dot_product_attention(q, k, v)[:, :, :3].sum(), [q])
+    q.data[:, :, 3] = np.nan
+    F.scaled_dot_product_attention(q, k, v)[:, :, :3].sum().backward()
+    close(q.grad, expected, 1e-5)

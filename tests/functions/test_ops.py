@@ -167,7 +167,7 @@ def test_every_op_has_a_row(monkeypatch, kernels):
     monkeypatch.setattr(Call, "__init__", lambda call, f, parents: applied.add(f) or start_call(call, f, parents))
     monkeypatch.setattr(dispatch, "_apply_rule", lambda f, *args: reached.add(f) or apply_rule(f, *args))
     for row in ROWS:
-        xs = [_track(single(a) if "lstm" in row.expression else a) for a in row.inputs]
+        xs = [_track(single(a) if re.search("lstm|attention", row.expression) else a) for a in row.inputs]
         loss = sum(np.sin(y.real).sum() for y in evaluate(row.expression, *xs))
         if re.search(r"F\.|digamma", row.expression):  # some ops appear only in another's derivative
             sum(g.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()

@@ -1,0 +1,1 @@
+"""Attention: the function (`api`), and its fused form for short sequences (`tuned`)."""

@@ -1,0 +1,82 @@
+"""Attention."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kaiten.core.arguments import drop_chance, in_single_precision, number, same_dtype
+from kaiten.core.array import NdArray, asarray
+from kaiten.core.random import Seed
+from kaiten.core.types import ArrayLike, Shape
+from kaiten.runtime.layout import wants_kernel
+
+from ..activation.softmax import softmax
+from ..dropout import dropout
+
+LONGEST_FUSED = 256  # beyond this, one head's weights crowd the cache
+
+
+@in_single_precision
+def scaled_dot_product_attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    rng: Seed = None,
+    return_weights: bool = False,
+) -> Any:
+    """`softmax(query @ key.mT * scale) @ value`, for shapes (..., L, E), (..., S, E) and (..., S, V).
+
+    `scale` defaults to `1 / sqrt(E)`. A boolean `attn_mask` is true where a query *may* look, and a float one is added
+    to the scores; with `is_causal`, query `i` sees no key after `i`. A query that may look nowhere gives zeros.
+
+    >>> F.scaled_dot_product_attention(np.zeros((2, 1)), np.zeros((2, 1)), [[2.0], [4.0]], is_causal=True)
+    NdArray([[2.],
+             [3.]])
+    """
+    op = "scaled_dot_product_attention"
+    q, k, v = same_dtype(op, query, key, value)
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ValueError(
+            f"{op}: query {q.shape}, key {k.shape} and value {v.shape} must be (..., L, E), (..., S, E) and (..., S, V)"
+        )
+    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else number(op, "scale", scale)
+    shape = (*np.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-2])
+    mask = None if attn_mask is None else _additive(op, asarray(attn_mask), shape, q.dtype)
+    if is_causal:
+        mask = np.where(np.tri(*shape[-2:]) > 0, q.dtype.type(0) if mask is None else mask, -np.inf)
+    blind = np.False_ if mask is None else (mask == -np.inf).all(-1, keepdims=True)
+    if not (return_weights or drop_chance(op, dropout_p) or blind.any()) and _fuses(q, k, v, mask):
+        from .tuned import Attention
+
+        y = Attention(scale)(q, k, v, np.zeros(1, q.dtype) if mask is None else mask)
+        if np.isfinite(y).all():  # otherwise only the separate steps can keep an unused NaN out of the gradient
+            return y
+    scores = (q * scale) @ k.mT
+    if mask is None:
+        weights = softmax(scores)
+    else:
+        weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if blind.any() else softmax(scores + mask)
+    weights = dropout(weights, dropout_p, rng=rng)
+    return (weights @ v, weights) if return_weights else weights @ v
+
+
+def _fuses(q: NdArray, k: NdArray, v: NdArray, mask: Any) -> bool:
+    alike = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2] == v.shape[:2]
+    fits = alike and all(x.size and max(x.shape[2:]) <= LONGEST_FUSED for x in (q, k, v))
+    learned = isinstance(mask, NdArray) and mask.requires_grad
+    return fits and not learned and wants_kernel(q.size * k.shape[2] / 64, q.dtype, only="f")
+
+
+def _additive(op: str, mask: NdArray, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    """A mask as numbers to add to scores of `shape`."""
+    if not 1 <= mask.ndim <= len(shape) or any(n not in (1, m) for n, m in zip(mask.shape[::-1], shape[::-1])):
+        raise ValueError(f"{op}: attn_mask {mask.shape} does not broadcast to the scores {shape}")
+    if mask.dtype.kind not in "bf":
+        raise TypeError(f"{op}: attn_mask must hold booleans or floats, got {mask.dtype}")
+    return asarray(np.where(mask.data, 0, -np.inf) if mask.dtype.kind == "b" else mask, dtype)

@@ -3,6 +3,7 @@
 if __name__ != "kaiten.functions":  # under a second name, its kernels would spoil Numba's cache for the first
     raise ImportError("import this package as kaiten.functions")
 
+from . import _ops  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)
 from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
 from .activation.smooth import bnll, elu, gelu, power, sigmoid, silu, softplus, tanh

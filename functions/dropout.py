@@ -9,6 +9,7 @@ from kaiten.core.array import NdArray
 from kaiten.core.call import Call
 from kaiten.core.primitive import Elementwise
 from kaiten.core.random import Seed, generator
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Shape, Value
 
 
@@ -40,6 +41,7 @@ def _drop(op: str, x: NdArray, p: float, training: bool, rng: Seed, shape: Shape
     return Dropout(p)(x, generator(rng).random(shape, np.float32) >= p)
 
 
+@traceable
 def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
     """In training, zero each element with chance `p` and scale the rest by `1 / (1 - p)`. Otherwise return `x`.
 
@@ -50,6 +52,7 @@ def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = 
     return _drop("dropout", x, p, training, rng, x.shape)
 
 
+@traceable
 def dropout2d(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
     """`dropout` of whole channels of (N, C, H, W) images. As in PyTorch, three axes are taken as (N, C, L)."""
     x = real("dropout2d", x)

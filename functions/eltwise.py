@@ -76,6 +76,7 @@ class Eltwise(Elementwise):
                     f"(inputs, samples), got {blob.shape}"
                 )
             xs = [x * weights for x, weights in zip(xs, blob.reshape(blob.shape + (1,) * (xs[0].ndim - 1)))]
+            return Eltwise(self.operation, self.coeffs)(*xs)
         return super().__call__(*xs)
 
     def _keeps(self, call: Call) -> Iterable[int]:

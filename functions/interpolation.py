@@ -11,6 +11,7 @@ from kaiten.core.arguments import Size, choice, number, real, sizes
 from kaiten.core.array import NdArray
 from kaiten.core.call import Call
 from kaiten.core.primitive import Routing
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Value
 
 RANKS = {"nearest": (1, 2, 3), "linear": (1,), "bilinear": (2,)}
@@ -56,6 +57,7 @@ def _terms(length: int, count: int, step: float, mode: str, align_corners: bool)
     return np.tile(targets, 2)[counts], np.concatenate([lower, lower + 1]).astype(np.intp)[counts], weights[counts]
 
 
+@traceable
 def interpolate(
     x: ArrayLike,
     size: Size | None = None,

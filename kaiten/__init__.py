@@ -25,8 +25,13 @@ try:
 finally:
     del __path__[1:]
 
-from . import data, nn  # noqa: E402
+from . import data, nn, plot  # noqa: E402
 from .history import History  # noqa: E402
+from .notebook.drawing import draw  # noqa: E402
+from .notebook.explanation import explain  # noqa: E402
+from .notebook.summarizing import summary  # noqa: E402
+from .program.steps import Program  # noqa: E402
+from .program.tracer import trace  # noqa: E402
 from .training import fit  # noqa: E402
 
 __version__ = "0.1.0"
@@ -36,10 +41,13 @@ __all__ = [
     "Function",
     "History",
     "NdArray",
+    "Program",
     "array",
     "asarray",
     "data",
     "debug",
+    "draw",
+    "explain",
     "fit",
     "functions",
     "get_num_threads",
@@ -56,11 +64,14 @@ __all__ = [
     "nn",
     "no_grad",
     "optimizers",
+    "plot",
     "recompute",
     "save",
     "seed",
     "set_num_threads",
     "set_rng_state",
+    "summary",
+    "trace",
     "value_and_grad",
     "vjp",
 ]

@@ -19,6 +19,7 @@ from .data import Batches
 from .history import History
 from .nn import Module
 from .optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
+from .progress import Progress
 from .resuming import TrainingState
 from .trees import leaves
 
@@ -50,10 +51,9 @@ def fit(
     training goes on from it until `epochs` are done in all, and ends with exactly the weights of a run that never
     stopped.
 
-    Ctrl-C stops the training after the present step, and the history so far is returned.
+    In a notebook the curves are drawn as they grow. Ctrl-C stops the training after the present step, and the history
+    so far is returned.
     """
-    from tqdm.auto import tqdm
-
     epochs = integer("fit", "epochs", epochs, 0)
     train = _batches("train", train, epochs, shuffle=True)
     validation = None if validation is None else _batches("validation", validation, epochs, shuffle=False)
@@ -65,19 +65,17 @@ def fit(
     history = History() if state is None else state.resume()
     done = min(len(history.get("loss", ())), epochs)
     steps = len(train) if isinstance(train, Sized) else None
-    bar = tqdm(
-        total=steps and steps * epochs, initial=done * (steps or 0), unit="step", disable=not progress, mininterval=0.5
-    )
+    shown = Progress(history, steps and steps * epochs, done * (steps or 0), progress)
 
     def after_step() -> None:
         if schedule is not None and schedule.per_batch:
             schedule.step()
-        bar.update()
+        shown.bar.update()
 
     try:
-        with bar, _deferred_interrupt() as check_interrupt:
+        with contextlib.closing(shown), _deferred_interrupt() as check_interrupt:
             for epoch in range(done, epochs):
-                bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
+                shown.bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
                 model.train()
                 for module in frozen:
                     module.training = False
@@ -96,7 +94,7 @@ def fit(
                     history.setdefault(name, [np.nan] * epoch).append(value)
                 if state is not None:
                     state.save(history)
-                bar.set_postfix_str(" ".join(f"{name}={value:.3f}" for name, value in metrics.items()), refresh=False)
+                shown.end_epoch(metrics)
             check_interrupt()
     except KeyboardInterrupt:
         history.interrupted = True

@@ -23,12 +23,13 @@ MODULES = sorted(set(MODULES))
 
 # A part may import only from itself and from the rows above it.
 LAYERS = [
-    {"runtime", "trees", "history"},
+    {"runtime", "trees", "markup"},
     {"core"},
     {"functions", "data", "transforms", "recomputation"},
     {"nn", "optimizers", "checking"},
-    {"formats"},
-    {"resuming"},
+    {"program", "plot"},
+    {"formats", "notebook", "history"},
+    {"resuming", "progress"},
     {"training"},
     {"demo"},
     {"cli"},

@@ -9,6 +9,7 @@ from kaiten.core.arguments import number, real, same_dtype
 from kaiten.core.array import NdArray, array, plain
 from kaiten.core.call import Call
 from kaiten.core.primitive import Elementwise
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Value
 from kaiten.runtime.layout import map_elements, wants_kernel
 
@@ -54,12 +55,14 @@ def relu6(x: ArrayLike) -> NdArray:
     return _RELU6(real("relu6", x))
 
 
+@traceable
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> Any:
     """`x` where it is positive, and `negative_slope * x` elsewhere. At 0 the slope is `negative_slope`."""
     x, slope = real("leaky_relu", x), number("leaky_relu", "negative_slope", negative_slope)
     return x * np.where(x > 0, x.dtype.type(1), x.dtype.type(slope)) if slope else relu(x)
 
 
+@traceable
 def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     """`leaky_relu` with a learned slope: one for all, or one for each channel (axis 1)."""
     x, weight = same_dtype("prelu", x, weight)

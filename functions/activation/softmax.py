@@ -8,6 +8,7 @@ from kaiten.core.arguments import axes_of, axis_of, in_single_precision, real
 from kaiten.core.array import NdArray
 from kaiten.core.call import Call
 from kaiten.core.primitive import AlongAxis
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Axes, Plain, Value
 from kaiten.runtime.layout import map_rows, wants_kernel
 
@@ -78,6 +79,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
     return LogSoftmax(axis_of("log_softmax", axis, x.shape))(x)
 
 
+@traceable
 @in_single_precision
 def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     """`log(Σ exp(x))` over `axis`, or over everything, without overflow.

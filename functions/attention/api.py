@@ -8,6 +8,7 @@ import numpy as np
 from kaiten.core.arguments import drop_chance, in_single_precision, number, same_dtype
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.random import Seed
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Shape
 from kaiten.runtime.layout import wants_kernel
 
@@ -17,6 +18,7 @@ from ..dropout import dropout
 LONGEST_FUSED = 256  # beyond this, one head's weights crowd the cache
 
 
+@traceable
 @in_single_precision
 def scaled_dot_product_attention(
     query: ArrayLike,
@@ -79,4 +81,4 @@ def _additive(op: str, mask: NdArray, shape: Shape, dtype: np.dtype[Any]) -> Any
         raise ValueError(f"{op}: attn_mask {mask.shape} does not broadcast to the scores {shape}")
     if mask.dtype.kind not in "bf":
         raise TypeError(f"{op}: attn_mask must hold booleans or floats, got {mask.dtype}")
-    return asarray(np.where(mask.data, 0, -np.inf) if mask.dtype.kind == "b" else mask, dtype)
+    return asarray(np.where(mask, 0.0, -np.inf) if mask.dtype.kind == "b" else mask, dtype)

@@ -4,12 +4,14 @@ import numpy as np
 
 from kaiten.core.arguments import Size, choice, integer, same_dtype, sizes
 from kaiten.core.array import NdArray
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 
 from .geometry import Axis, Geometry
 from .ops import Conv2d, ConvTranspose2d
 
 
+@traceable
 def conv2d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -29,6 +31,7 @@ def conv2d(
     return _convolve("conv2d", 2, x, weight, bias, stride, padding, dilation, groups)
 
 
+@traceable
 def conv1d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -81,6 +84,7 @@ def _convolve(
     return y[..., 0, :] if rank == 1 else y
 
 
+@traceable
 def conv_transpose2d(
     x: ArrayLike,
     weight: ArrayLike,

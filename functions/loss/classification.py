@@ -10,6 +10,7 @@ from kaiten.core.arguments import axis_of, choice, class_labels, in_single_preci
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.call import Call
 from kaiten.core.primitive import Primitive
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Value
 
 from ..activation.softmax import log_probabilities, log_softmax, softmax
@@ -83,6 +84,7 @@ def _scores(op: str, x: ArrayLike, weight: ArrayLike, reduction: str) -> tuple[N
     return x, axis, weight
 
 
+@traceable
 @in_single_precision
 def cross_entropy(
     x: ArrayLike,
@@ -121,6 +123,7 @@ def cross_entropy(
     return rows.likelihood_loss(op, log_softmax(rows.scores), weight, reduction, smoothing)
 
 
+@traceable
 @in_single_precision
 def nll_loss(
     x: ArrayLike, target: ArrayLike, weight: ArrayLike = None, *, ignore_index: int = -100, reduction: str = "mean"
@@ -132,6 +135,7 @@ def nll_loss(
     return rows.likelihood_loss(op, rows.scores, weight, reduction)
 
 
+@traceable
 @in_single_precision
 def softmax_loss(
     x: ArrayLike,

@@ -6,6 +6,7 @@ import numpy as np
 
 from kaiten.core.arguments import choice, in_single_precision, number, real
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 
 from ..activation.smooth import bnll
@@ -30,6 +31,7 @@ def l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> NdAr
     return reduce("l1_loss", abs(x - target), reduction)
 
 
+@traceable
 @in_single_precision
 def huber_loss(x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0) -> NdArray:
     """Half the squared error up to an error of `delta`, and a straight line from there on."""

@@ -9,6 +9,7 @@ import numpy as np
 from kaiten.core.arguments import integer, number, real
 from kaiten.core.array import NdArray, asarray, wrap
 from kaiten.core.mode import replaying
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Shape
 from kaiten.core.views import protect
 
@@ -38,6 +39,7 @@ def _per_channel(x: NdArray, weight: NdArray, bias: NdArray) -> NdArray:
     return x * weight.reshape(shape) + bias.reshape(shape)
 
 
+@traceable
 def batch_norm(
     x: ArrayLike,
     running_mean: ArrayLike,
@@ -89,6 +91,7 @@ def batch_norm(
     return y
 
 
+@traceable
 def layer_norm(
     x: ArrayLike,
     normalized_shape: int | Sequence[int],
@@ -123,6 +126,7 @@ def group_norm(
     return _per_channel(layer_norm(x.reshape(len(x) * groups, size), size, eps=eps).reshape(x.shape), weight, bias)
 
 
+@traceable
 def local_response_norm(x: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> NdArray:
     """AlexNet's: `x / (k + alpha * m) ** beta`, where `m` is the mean of `x²` over `size` neighbouring channels."""
     op = "local_response_norm"

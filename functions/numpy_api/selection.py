@@ -28,7 +28,7 @@ class Where(Elementwise):
 def where(condition: ArrayLike, *choices: ArrayLike) -> Any:
     if len(choices) != 2:
         return np.where(plain(condition), *map(plain, choices))
-    return Where()(asarray(condition).data, *choices)
+    return Where()(np.not_equal(given, 0) if (given := asarray(condition)).requires_grad else given, *choices)
 
 
 @implements(np.select)

@@ -36,8 +36,8 @@ def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | Non
 def ravel(a: NdArray, order: str = "C") -> NdArray:
     if order == "K":
         return ravel(a.transpose(memory_order(a.data)))
-    y = reshape(a, -1, ("F" if a.data.flags.fnc else "C") if order == "A" else order)
-    return y if y.data.flags.c_contiguous else y.copy()
+    y = reshape(a, -1, ("F" if a._array.flags.fnc else "C") if order == "A" else order)
+    return y if y._array.flags.c_contiguous else y.copy()
 
 
 @implements(np.transpose)

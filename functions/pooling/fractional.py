@@ -8,6 +8,7 @@ import numpy as np
 from kaiten.core.arguments import integer, number
 from kaiten.core.array import asarray
 from kaiten.core.random import Seed, generator
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain
 
 from . import windows
@@ -32,6 +33,7 @@ def pooling_sequence(input_length: int, output_length: int, pseudo_random: bool 
     return tuned.sequence(length, count, bool(pseudo_random), generator(rng).random(1 if pseudo_random else count - 1))
 
 
+@traceable
 def fractional_max_pool2d(
     x: ArrayLike,
     ratio: float | Sequence[float],
@@ -53,6 +55,7 @@ def fractional_max_pool2d(
     return _pool("fractional_max_pool2d", Pick, x, ratio, pseudo_random, overlapping, sequences, rng, return_sequences)
 
 
+@traceable
 def fractional_avg_pool2d(
     x: ArrayLike,
     ratio: float | Sequence[float],

@@ -6,6 +6,7 @@ import numpy as np
 
 from kaiten.core.arguments import Size, class_labels, sizes
 from kaiten.core.array import NdArray, asarray, wrap
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 
 from . import windows
@@ -13,6 +14,7 @@ from .ops import Average
 from .sliding import Images
 
 
+@traceable
 def adaptive_avg_pool2d(x: ArrayLike, output_size: int | Sequence[int | None]) -> NdArray:
     """Average (N, C, H, W) images, or one (C, H, W), down to `output_size`. None keeps an axis as it is.
 
@@ -27,6 +29,7 @@ def adaptive_avg_pool2d(x: ArrayLike, output_size: int | Sequence[int | None]) -
     return images.restore(Average(images.op, *axes)(images.x))
 
 
+@traceable
 def max_unpool2d(
     x: ArrayLike,
     indices: ArrayLike,

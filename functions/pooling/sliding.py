@@ -7,6 +7,7 @@ import numpy as np
 from kaiten.core.arguments import Size, choice, integer, real, sizes
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.random import Seed, generator
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 
 from ..activation.rectifiers import relu, relu6
@@ -80,6 +81,7 @@ class Images:
         return y if report is None else (y, self.restore(report.pop()))
 
 
+@traceable
 def max_pool2d(
     x: ArrayLike,
     kernel_size: Size,
@@ -101,6 +103,7 @@ def max_pool2d(
     return images.pick(images.sliding_windows(kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
+@traceable
 def max_pool1d(
     x: ArrayLike,
     kernel_size: Size,
@@ -115,6 +118,7 @@ def max_pool1d(
     return images.pick(images.sliding_windows(kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
+@traceable
 def avg_pool2d(
     x: ArrayLike,
     kernel_size: Size,
@@ -147,6 +151,7 @@ def avg_pool2d(
     return y if activate is None else activate(y)
 
 
+@traceable
 def avg_pool1d(
     x: ArrayLike,
     kernel_size: Size,
@@ -165,6 +170,7 @@ def _dividing_by(axis: Windows, divisor: float) -> Windows:
     return axis._replace(divisors=np.full(len(axis.starts), float(divisor)))
 
 
+@traceable
 def stochastic_pool2d(
     x: ArrayLike,
     kernel_size: Size,

@@ -10,6 +10,7 @@ import numpy as np
 
 from kaiten.core.arguments import choice, same_dtype
 from kaiten.core.array import NdArray, wrap
+from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 from kaiten.runtime.layout import wants_kernel
 
@@ -39,6 +40,7 @@ def _both(a: NdArray | None, b: NdArray | None) -> NdArray | None:
     return b if a is None else a if b is None else a + b
 
 
+@traceable
 def rnn(
     x: ArrayLike,
     state: ArrayLike,
@@ -55,6 +57,7 @@ def rnn(
     return outputs, outputs[-1].copy()
 
 
+@traceable
 def gru(
     x: ArrayLike,
     state: ArrayLike,
@@ -69,6 +72,7 @@ def gru(
     return outputs, outputs[-1].copy()
 
 
+@traceable
 def lstm(
     x: ArrayLike,
     state: tuple[ArrayLike, ArrayLike] | None,

@@ -10,7 +10,9 @@ import numpy as np
 from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot path
 from numpy.typing import DTypeLike
 
+from .. import markup
 from .methods import ArrayMethods
+from .tracing import note_obstacle, note_reading, traceable, tracer
 from .types import ArrayLike, Plain, Shape
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ class NdArray(ArrayMethods):
     array([1.382, 0.077])
     """
 
-    __slots__ = ("__weakref__", "_array", "_borrowed", "_call", "_grad", "_leaf", "_saved", "_scalar", "_view", "name")
+    __slots__ = ("__weakref__", "_array", "_borrowed", "_call", "_grad", "_leaf", "_name", "_saved", "_scalar", "_view")
 
     _array: Plain  # not `_data`, which np.ma would take for its own, and read behind the tape's back
     _grad: Plain | None
@@ -37,13 +39,15 @@ class NdArray(ArrayMethods):
     _view: views.View | None  # set once the memory is shared or written to
     _borrowed: bool  # true if the memory belongs to a plain array of the user's
     _scalar: bool  # true where NumPy would have given a scalar and not a 0-d array
-    name: str | None
+    _name: str | None
 
     def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> None:
-        source = asarray(data, dtype)
-        if source is data or source._borrowed or source._view is not None:
+        source, active = asarray(data, dtype), tracer.get()
+        if source is data or source._borrowed or source._view is not None or active is not None:
             source = source.copy("K")
         wrap(source._array, self)
+        if active is not None:
+            active.take_over(self, source)
         if source._call is not None:
             function.link(self, source._call)
         elif requires_grad:
@@ -52,10 +56,11 @@ class NdArray(ArrayMethods):
     @property
     def data(self) -> Plain:
         """The numbers, as a plain array. What is done with it is not recorded."""
-        return self._array
+        return plain(self)  # type: ignore[no-any-return]
 
     @data.setter
     def data(self, value: ArrayLike) -> None:
+        note_obstacle(".data is assigned")
         if value is self._array:  # the second half of `x.data -= step`: the old numbers are already gone
             for saved in views.saved_values(self):
                 saved.mark_lost()
@@ -75,10 +80,12 @@ class NdArray(ArrayMethods):
     @property
     def grad(self) -> Plain | None:
         """The sum of the gradients that backward passes have brought here, as a plain array, or None."""
+        note_reading(self, ".grad")
         return self._grad
 
     @grad.setter
     def grad(self, value: ArrayLike) -> None:
+        note_obstacle(".grad is assigned")
         if value is not None and value is not self._grad:
             value = np.asarray(plain(value)).astype(self.dtype, casting="same_kind")
             if value.shape != self.shape:
@@ -96,11 +103,23 @@ class NdArray(ArrayMethods):
     def requires_grad(self, value: bool) -> None:
         if bool(value) == self.requires_grad:
             return
+        note_obstacle("requires_grad is set")
         if value:
             _check_trackable(self.dtype)
             self._leaf = self._leaf or function.LEAF.start(self)
             self._scalar = False
         views.relink(self, self._leaf if value else None)
+
+    @property
+    def name(self) -> str | None:
+        """What `repr`, `kt.draw` and `kt.explain` call this array. The tape remembers it after the array is gone."""
+        return self._name
+
+    @name.setter
+    def name(self, value: str | None) -> None:
+        self._name = value
+        if self._call is not None:
+            self._call.label = value
 
     def backward(self, grad: ArrayLike = None, retain_graph: bool = False) -> None:
         """Add the gradient of this array to the `.grad` of the tracked arrays that it was computed from.
@@ -110,6 +129,7 @@ class NdArray(ArrayMethods):
         """
         backward.backward(self, grad, retain_graph)
 
+    @traceable
     def detach(self) -> NdArray:
         """The same numbers, in the same memory, off the tape."""
         y = wrap(self._array)
@@ -144,11 +164,16 @@ class NdArray(ArrayMethods):
         return y
 
     def __getitem__(self, key: Any) -> NdArray:
+        if (active := tracer.get()) is not None:
+            return active.index(self, key)  # type: ignore[no-any-return]
         return indexing.GetItem(indexing.Index(key))(self)
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         value = asarray(value) if isinstance(value, list | tuple) else value
-        views.write(self, indexing.SetItem(indexing.Index(key)), value)
+        if (active := tracer.get()) is not None:
+            active.assign(self, key, value)
+        else:
+            views.write(self, indexing.SetItem(indexing.Index(key)), value)
 
     def __iter__(self) -> Iterator[NdArray]:
         return map(self.__getitem__, range(len(self)))
@@ -217,11 +242,16 @@ class NdArray(ArrayMethods):
         return dispatch.in_place(ufunc, self, other)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if not kwargs and method == "__call__" and ufunc in arithmetic.UFUNCS:
-            return arithmetic.UFUNCS[ufunc](*inputs)
+        if not kwargs and method == "__call__" and (rule := arithmetic.UFUNCS.get(ufunc)) is not None:
+            return rule(*inputs)
+        if (active := tracer.get()) is not None:
+            function = ufunc if method == "__call__" else getattr(ufunc, method)
+            return active.call(function, inputs, kwargs, lambda: dispatch.apply_ufunc(ufunc, method, inputs, kwargs))
         return dispatch.apply_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (active := tracer.get()) is not None:
+            return active.call(func, args, kwargs, lambda: dispatch.apply_function(func, args, dict(kwargs)))
         return dispatch.apply_function(func, args, dict(kwargs))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Plain:
@@ -252,9 +282,18 @@ class NdArray(ArrayMethods):
     def __repr__(self) -> str:
         name = type(self).__name__
         body = repr(self._array).removeprefix("array(").removesuffix(")").replace("\n ", "\n" + " " * (len(name) - 4))
-        if not self.requires_grad or self._call is None:
-            return f"{name}({body})"
-        return f"{name}({body}, {f'op={self._call.function.name}' if self._call.parents else 'requires_grad=True'})"
+        return f"{name}({', '.join([body, *self._notes()])})"
+
+    def _repr_html_(self) -> str:
+        title = ", ".join([f"{type(self).__name__} {self.shape}", str(self.dtype), *self._notes()])
+        grad = "" if self._grad is None else markup.array_view("grad", self._grad)
+        return f'<div style="overflow-x:auto">{markup.array_view(title, self._array)}{grad}</div>'
+
+    def _notes(self) -> list[str]:
+        notes = [] if self._name is None else [f"name={self._name!r}"]
+        if self.requires_grad and self._call is not None:
+            notes.append(f"op={self._call.function.name}" if self._call.parents else "requires_grad=True")
+        return notes
 
 
 _blank = object.__new__
@@ -266,14 +305,18 @@ def wrap(data: Any, x: NdArray | None = None) -> NdArray:
         x = _blank(NdArray)
     x._scalar = scalar = type(data) is not ndarray
     x._array = np.asarray(data) if scalar else data
-    x._grad = x._call = x._leaf = x._saved = x._view = x.name = None
+    x._grad = x._call = x._leaf = x._saved = x._view = x._name = None
     x._borrowed = False
     return x
 
 
 def plain(x: Any) -> Any:
     """The data of an NdArray, and anything else as it is. In a rule, this says that `x` counts as a constant."""
-    return x._array if isinstance(x, NdArray) else x
+    if not isinstance(x, NdArray):
+        return x
+    if (active := tracer.get()) is not None:
+        active.read(x, ".data")
+    return x._array
 
 
 def array(data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> NdArray:

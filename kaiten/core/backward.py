@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..trees import leaves
 from .array import NdArray, asarray, plain, wrap
-from .call import Call
+from .call import SMALL, Call
 from .debugging import check_backward, debugging, switched
 from .function import OUTPUT, copy_arrays, read_only
 from .mode import recording
-from .pending import Patch, Pending, private_copy
+from .pending import Pending, private_copy
 from .saved import Saved
+from .tracing import note_obstacle
 from .types import ArrayLike, Value
 from .unused import Unused
+
+
+class Released(RuntimeError):
+    """A walk has reached a call whose saved arrays are gone."""
 
 
 def backward(y: NdArray, grad: ArrayLike, retain_graph: bool) -> None:
@@ -68,18 +74,23 @@ def walk(
     oldest: int = 0,
     record: bool = False,
     release: bool = False,
+    watch: Callable[[Call, Value, Sequence[Value]], None] | None = None,
 ) -> dict[Call, Value]:
     """Send `seed` back from `root`, and return the gradients that reach `targets`, each in memory of its own.
 
     By default the targets are the calls whose results someone still holds. Gradients go only to the calls in `route`,
     if that is given, and not through calls older than `oldest`. With `record`, the walk is itself put on the tape.
 
+    `watch` is shown each call, the gradient that arrived, and those that its rule returned.
+
     Complex gradients travel conjugated. That way the rule of a holomorphic function is `grad * derivative`, as for
     reals.
     """
     found: dict[Call, Value] = {}
-    run_rule = _run_and_check if debugging.get() else _run_rule
-    ordinary = route is None and not record and not debugging.get()
+    note_obstacle("a backward pass runs")
+    watch = watch or (check_backward if debugging.get() else None)
+    run_rule = functools.partial(_run_and_show, watch) if watch else _run_rule
+    ordinary = route is None and not record and not watch
     # Rules divide by zero on purpose (the slope of sqrt at 0 is infinite), and `kt.debug` checks each as a whole.
     with recording(record), np.errstate(all="ignore"), switched(False):
         pending = Pending(record)
@@ -88,6 +99,8 @@ def walk(
         for call, grad, owned in pending:
             if call in targets if targets is not None else call.holder and call.holder() is not None:
                 found[call] = _conjugate(grad if owned and not call.parents else private_copy(grad))
+            if targets is None and grad.size <= SMALL:
+                call.gradient = grad.tobytes()
             if not call.parents or call.order < oldest:
                 continue
             function, grads = call.function, None
@@ -120,11 +133,10 @@ def _run_rule(call: Call, opened: Call, grad: Value, unused: Unused, record: boo
     return unused.screen(call, opened, grad, result if type(result) is tuple else (result,))
 
 
-def _run_and_check(call: Call, opened: Call, grad: Value, unused: Unused, record: bool) -> Sequence[Value]:
+def _run_and_show(watch: Any, call: Call, opened: Call, grad: Value, unused: Unused, record: bool) -> Sequence[Value]:
     arrived = np.array(plain(grad))  # the rule may overwrite it
     grads = _run_rule(call, opened, grad, unused, record)
-    wanted = [parent and plain(g.values if type(g) is Patch else g) for parent, g in zip(opened.parents, grads)]
-    check_backward(call, arrived, wanted)
+    watch(call, arrived, [parent and g for parent, g in zip(opened.parents, grads)])
     return grads
 
 
@@ -137,7 +149,7 @@ def _conjugate(grad: Value) -> Value:
 def _open(call: Call, route: Container[Call] | None, record: bool) -> Call:
     """The copy of `call` that a rule sees. The entry on the tape stays as it is, for any other walk that needs it."""
     if call.saved is None:
-        raise RuntimeError(
+        raise Released(
             f"backward: an earlier backward already passed through this {call.function.name} and released what it had "
             "saved. Compute the result again, or pass retain_graph=True the first time. If a value is carried from "
             "one step to the next, .detach() it, and update parameters under kt.no_grad()"

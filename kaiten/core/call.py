@@ -15,10 +15,14 @@ if TYPE_CHECKING:
     from .array import NdArray
     from .function import Function
     from .saved import Saved
+    from .scope import Scope
+    from .tracing import Line
 
 # Numbers the calls. A call is always newer than the calls that made its inputs, so newest first is a valid backward
 # order.
 clock = itertools.count().__next__
+
+SMALL = 16  # a call remembers arrays of up to this many elements, for drawing
 
 
 class Call:
@@ -37,18 +41,23 @@ class Call:
     __slots__ = (
         "__weakref__",
         "dtype",
+        "ends",
         "function",
+        "gradient",
         "holder",
         "inputs",
+        "label",
         "order",
         "origin",
         "output",
         "owns_grad",
         "parents",
         "saved",
+        "scope",
         "shape",
         "stack",
         "used",
+        "value",
     )
 
     function: Function
@@ -56,7 +65,7 @@ class Call:
     stack: list[Any]
     saved: dict[int, Saved] | None  # the inputs kept for backward by position, and the output at -1; None once released
     order: int
-    origin: str  # the user's line, if the call was made under `kt.debug()`
+    origin: Line  # the user's line, if the call was made under `kt.debug()`
     shape: Shape  # of the output
     dtype: np.dtype[Any]
     holder: Callable[[], NdArray | None] | None  # a weak reference to the array whose `.grad` this call fills
@@ -64,6 +73,13 @@ class Call:
     output: Value
     owns_grad: bool  # true if nothing else will read the gradient that arrives
     used: Callable[[], Any]  # for a rule that asks: works out which elements of the output the result depends on
+
+    # For drawing. These outlive the release, and are left unset where they do not apply.
+    scope: Scope | None  # the module that was running
+    label: str | None  # the name that the user gave the output
+    value: bytes  # of a small output
+    gradient: bytes  # of a small output, from the last backward
+    ends: tuple[Any, ...]  # for each leaf or constant among the inputs: its position, name, shape, dtype and bytes
 
     def __init__(self, function: Function, parents: Sequence[Call | None]) -> None:
         self.function = function

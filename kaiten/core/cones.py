@@ -17,6 +17,7 @@ from .array import NdArray, asarray, plain, wrap
 from .call import Call
 from .gradients import Pullback, history
 from .primitive import Routing
+from .tracing import tracer
 from .types import ArrayLike, Plain, Value
 
 
@@ -34,7 +35,7 @@ def _at_tip(parent: Call | None, dtype: np.dtype[Any]) -> NdArray:
 def square_through_tip(x: ArrayLike, square: NdArray) -> NdArray:
     """`square`, which is `x * x`, with true derivatives even where `x` is at a tip."""
     call = x._call if isinstance(x, NdArray) and square._call is not None else None
-    if call is None or (squared := _squared(call)) is None or x.data.all():
+    if call is None or (squared := _squared(call)) is None or tracer.get() or x.data.all():  # a tracer comes back here
         return square
     mended = asarray(np.where(x.data == 0, squared(*[_at_tip(p, x.dtype) for p in call.parents]), square))
     return mended if mended.ndim else mended[()]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
-import sys
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from .array import plain
 from .call import Call
+from .pending import Patch
+from .tracing import users_line
 
 debugging: ContextVar[bool] = ContextVar("debugging", default=False)
 
@@ -42,14 +43,6 @@ def debug() -> Iterator[None]:
         yield
 
 
-def _users_line() -> str:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("kaiten", "numpy", "contextlib"):
-        frame = frame.f_back
-    path, number = frame.f_code.co_filename, frame.f_lineno
-    return f"{path}, line {number}: {linecache.getline(path, number).strip()}"
-
-
 def _first_made(result: Any, sources: Sequence[Any], elementwise: bool) -> tuple[Any, tuple[int, ...]] | None:
     """The first NaN in `result` that no NaN in `sources` explains, or else the first such infinity, with its index."""
     kinds: list[tuple[Any, Any]] = [(np.isnan, np.isnan), (np.isinf, lambda a: ~np.isfinite(a))]
@@ -65,7 +58,7 @@ def _first_made(result: Any, sources: Sequence[Any], elementwise: bool) -> tuple
 
 
 def check_forward(call: Call, inputs: Sequence[Any], y: Any) -> None:
-    call.origin = _users_line()
+    call.origin = users_line()
     if found := _first_made(y, inputs, call.function._elementwise):
         value, index = found
         raise FloatingPointError(
@@ -74,8 +67,8 @@ def check_forward(call: Call, inputs: Sequence[Any], y: Any) -> None:
 
 
 def check_backward(call: Call, arrived: Any, grads: Sequence[Any]) -> None:
-    """`grads` holds a plain array, or None, for each input."""
-    for position, grad in enumerate(grads):
+    for position, given in enumerate(grads):
+        grad = plain(given.values if type(given) is Patch else given)
         elementwise = call.function._elementwise and np.shape(grad) == arrived.shape
         if grad is not None and (found := _first_made(grad, [arrived], elementwise)):
             value, index = found

@@ -18,6 +18,7 @@ from .function import read_only
 from .indexing import AddAt, Index
 from .matmul import matmul
 from .mode import paused
+from .tracing import note_reading, tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -167,7 +168,7 @@ def in_place(ufunc: np.ufunc, x: NdArray, other: Any) -> Any:
         return apply_ufunc(ufunc, "__call__", (x, other), {})
     if isinstance(other, list | tuple):
         other = asarray(other)
-    if views.must_record(x, other):
+    if views.must_record(x, other) or tracer.get():
         return store(x, apply_ufunc(ufunc, "__call__", (x, other), {}), _name(ufunc))
     data = views.protect(x)
     ufunc(data, _unwrap(other), out=data)
@@ -188,7 +189,7 @@ def _is_tracked(item: Any) -> bool:
 def _unwrap(item: Any) -> Any:
     """`item` with each NdArray replaced by its data, read-only so that NumPy cannot write behind the tape's back."""
     if isinstance(item, NdArray):
-        return read_only(item._array)
+        return read_only(item.data)
     if isinstance(item, list | tuple):
         return (list if isinstance(item, list) else tuple)(map(_unwrap, item))
     if isinstance(item, dict):
@@ -206,6 +207,7 @@ def _name(function: Any) -> str:
 
 def check_conversion(x: NdArray, how: str) -> None:
     """Refuse to turn `x` into plain numbers if that would silently lose its gradient."""
+    note_reading(x, how)
     if paused.get() or not x.requires_grad or (x._call is not None and x._call.saved is None):
         return
     frame = sys._getframe(2)

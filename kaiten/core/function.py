@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from .array import NdArray, asarray, wrap
-from .call import Call, clock
+from .call import SMALL, Call, clock
 from .debugging import check_forward, debugging
 from .mode import paused
 from .saved import Saved, save
+from .scope import current_scope
+from .tracing import tracer
 from .types import ArrayLike, Plain, Value
 
 PYTHON_SCALARS = (float, int, bool, complex)
@@ -70,16 +72,23 @@ class Function:
         return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower() if self._trusted else name
 
     def __call__(self, *inputs: ArrayLike) -> NdArray:
+        if (active := tracer.get()) is not None:
+            return active.apply(self, inputs)  # type: ignore[no-any-return]
         recording = not paused.get()
         arrays: list[Any] = []
         parents: list[Call | None] = []
+        ends: tuple[Any, ...] = ()
         for x in inputs:
             if isinstance(x, NdArray):
                 if x._view is not None:
                     x._view.refresh(x)
-                arrays.append(x._array)
+                a = x._array
+                if x._call is x._leaf and recording:  # the tape holds no other record of what this was
+                    ends += len(arrays), x._name, a.shape, a.dtype, a.tobytes() if a.size <= SMALL else None
+                arrays.append(a)
                 parents.append(x._call if recording else None)
             elif self._takes_scalars and type(x) in PYTHON_SCALARS:
+                ends += len(arrays), None, (), None, x
                 arrays.append(x)
                 parents.append(None)
             else:
@@ -93,6 +102,7 @@ class Function:
             for position in self._keeps(call):
                 x = y if position == OUTPUT else inputs[position]
                 saved[position] = save(x) if isinstance(x, NdArray) else Saved(x, private=True)
+            call.ends = ends
             link(y, call)
         if debugging.get():
             check_forward(call, arrays, y._array)
@@ -131,9 +141,10 @@ class Function:
 
 def link(y: NdArray, call: Call) -> None:
     """Put `call` on the tape as the maker of `y`."""
-    call.order = clock()
-    call.shape = y._array.shape
-    call.dtype = y._array.dtype
+    array = y._array
+    call.order, call.shape, call.dtype, call.scope = clock(), array.shape, array.dtype, current_scope.get()
+    if array.size <= SMALL:
+        call.value = array.tobytes()
     call.holder = weakref.ref(y)
     y._call = call
 
@@ -161,7 +172,7 @@ class Leaf(Function):
 
     def start(self, x: NdArray) -> Call:
         call = Call(self, ())
-        call.saved = {}
+        call.saved, call.label = {}, x._name
         link(x, call)
         return call
 

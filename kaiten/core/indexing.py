@@ -36,7 +36,7 @@ class Index:
             return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
         if isinstance(part, np.generic):
             return part
-        frozen = np.array(part._array if isinstance(part, NdArray) else part)
+        frozen = np.array(part.data if isinstance(part, NdArray) else part)
         if frozen.size == 0 and isinstance(part, list | tuple | range):
             frozen = frozen.astype(np.intp)
         self.repeats = self.repeats or (frozen.dtype.kind != "b" and frozen.size > 1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .tracing import note_reading, tracer
 from .types import ArrayLike, Axes, Plain
 
 if TYPE_CHECKING:
@@ -163,88 +164,97 @@ class ArrayMethods:
     def __ixor__(self, other: ArrayLike) -> NdArray:
         return self._in_place(np.bitwise_xor, other)
 
-    # What follows has no gradient, and returns plain values.
+    # What follows has no gradient, and returns plain values. In a trace they stay NdArrays, so that it can follow them.
+
+    def _subject(self) -> Any:
+        return self if tracer.get() else self._array
+
+    def _read(self, how: str) -> Plain:
+        note_reading(self, how)
+        return self._array
 
     def argmax(self, *args: Any, **kwargs: Any) -> Any:
-        return np.argmax(self._array, *args, **kwargs)
+        return np.argmax(self._subject(), *args, **kwargs)
 
     def argmin(self, *args: Any, **kwargs: Any) -> Any:
-        return np.argmin(self._array, *args, **kwargs)
+        return np.argmin(self._subject(), *args, **kwargs)
 
     def argsort(self, *args: Any, **kwargs: Any) -> Any:
-        return np.argsort(self._array, *args, **kwargs)
+        return np.argsort(self._subject(), *args, **kwargs)
 
     def all(self, *args: Any, **kwargs: Any) -> Any:
-        return np.all(self._array, *args, **kwargs)
+        return np.all(self._subject(), *args, **kwargs)
 
     def any(self, *args: Any, **kwargs: Any) -> Any:
-        return np.any(self._array, *args, **kwargs)
+        return np.any(self._subject(), *args, **kwargs)
 
     def nonzero(self, *args: Any, **kwargs: Any) -> Any:
-        return np.nonzero(self._array, *args, **kwargs)
+        return np.nonzero(self._subject(), *args, **kwargs)
 
     def __lt__(self, other: ArrayLike) -> Any:
-        return self._array < _data_of(other)
+        return self._apply(np.less, other) if tracer.get() else self._array < _data_of(other)
 
     def __le__(self, other: ArrayLike) -> Any:
-        return self._array <= _data_of(other)
+        return self._apply(np.less_equal, other) if tracer.get() else self._array <= _data_of(other)
 
     def __gt__(self, other: ArrayLike) -> Any:
-        return self._array > _data_of(other)
+        return self._apply(np.greater, other) if tracer.get() else self._array > _data_of(other)
 
     def __ge__(self, other: ArrayLike) -> Any:
-        return self._array >= _data_of(other)
+        return self._apply(np.greater_equal, other) if tracer.get() else self._array >= _data_of(other)
 
     def __eq__(self, other: object) -> Any:
-        return self._array == _data_of(other)
+        return self._apply(np.equal, other) if tracer.get() else self._array == _data_of(other)
 
     def __ne__(self, other: object) -> Any:
-        return self._array != _data_of(other)
+        return self._apply(np.not_equal, other) if tracer.get() else self._array != _data_of(other)
 
     __hash__ = object.__hash__  # by identity, so that parameters can be kept in sets and dicts
 
     def __contains__(self, value: ArrayLike) -> bool:
-        return _data_of(value) in self._array
+        return bool(np.any(self == value))
 
     def __invert__(self) -> Any:
-        return ~self._array
+        return self._apply(np.invert) if tracer.get() else ~self._array
 
     def __and__(self, other: ArrayLike) -> Any:
-        return self._array & _data_of(other)
+        return self._apply(np.bitwise_and, other) if tracer.get() else self._array & _data_of(other)
 
     def __or__(self, other: ArrayLike) -> Any:
-        return self._array | _data_of(other)
+        return self._apply(np.bitwise_or, other) if tracer.get() else self._array | _data_of(other)
 
     def __xor__(self, other: ArrayLike) -> Any:
-        return self._array ^ _data_of(other)
+        return self._apply(np.bitwise_xor, other) if tracer.get() else self._array ^ _data_of(other)
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def item(self, *index: Any) -> Any:
         """One element as a Python number."""
-        return self._array.item(*index)
+        return self._read(".item()").item(*index)
 
     def tolist(self) -> Any:
-        return self._array.tolist()
+        return self._read(".tolist()").tolist()
 
     def to_numpy(self) -> Plain:
         """The same as `.data`, under the name that matplotlib looks for."""
-        return self._array
+        return self._read(".to_numpy()")
 
     def __len__(self) -> int:
         return len(self._array)
 
     def __bool__(self) -> bool:
+        if (active := tracer.get()) is not None:
+            active.branch(self)
         return bool(self._array)
 
     def __int__(self) -> int:
-        return int(self._array.item())
+        return int(self._read("int()").item())
 
     def __index__(self) -> int:
-        return self._array.__index__()
+        return self._read("a use as a Python integer").__index__()
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._array.item(), ndigits)
+        return round(self._read("round()").item(), ndigits)
 
     def __str__(self) -> str:
         return str(self._array)

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .tracing import note_obstacle, tracer
+
 Seed: TypeAlias = "np.random.Generator | int | None"
 
 
@@ -17,12 +19,16 @@ def _shared() -> np.random.Generator:
 
 def seed(n: int) -> None:
     """Make everything random in kaiten repeatable. NumPy's own global generator is left alone."""
+    note_obstacle("kt.seed is called")
     _shared().bit_generator.state = np.random.default_rng(n).bit_generator.state
 
 
 def generator(rng: Seed = None) -> np.random.Generator:
     """The generator that an `rng` argument stands for: itself, a new one from a seed, or by default kaiten's own."""
-    return _shared() if rng is None else np.random.default_rng(rng)
+    source = _shared() if rng is None else np.random.default_rng(rng)
+    if (active := tracer.get()) is not None and (rng is None or source is rng):
+        active.draw(source)
+    return source
 
 
 def get_rng_state() -> dict[str, Any]:

@@ -23,6 +23,7 @@ from .function import Function
 from .mode import paused, recording
 from .primitive import Routing
 from .saved import Saved
+from .tracing import tracer
 from .types import ArrayLike, Plain
 
 
@@ -80,6 +81,7 @@ class View:
             if latest._call is not None:
                 latest._call.holder = weakref.ref(x)
         x._call, self.seen = latest._call, memory.call
+        x.name = x.name  # for its new call
 
 
 class Viewing(Routing):
@@ -139,6 +141,8 @@ def protect(x: NdArray) -> Plain:
     """Prepare for a write to `x`, and return the array to write to."""
     if not x._array.flags.writeable:
         raise ValueError("assignment destination is read-only; write to a .copy() of it")
+    if (active := tracer.get()) is not None:
+        active.update(x)
     if x._saved is not None or x._view is not None:
         for saved in saved_values(x):
             saved.make_private()
@@ -155,6 +159,7 @@ def write(x: NdArray, writer: Any, value: ArrayLike) -> None:
     if not must_record(x, value):
         writer.apply(protect(x), value._array if isinstance(value, NdArray) else value)
         return
+    protect(x)
     view = view_of(x)
     memory = view.memory
     base = memory.base()
@@ -169,7 +174,6 @@ def write(x: NdArray, writer: Any, value: ArrayLike) -> None:
         )
     if view.source is not None:
         writer = writer.through(view.steps(), memory)
-    protect(x)
     before, after = memory.call, writer(_stand_in(memory), value)._call
     assert after is not None
     # `.grad` belongs to an array's latest value, except that a leaf's stays with the value that it started from.

@@ -28,7 +28,7 @@ def _mask(name: str, mask: ArrayLike, *shapes: Shape) -> NdArray:
         raise ValueError(f"{name} has shape {array.shape}, but these inputs need {' or '.join(map(str, shapes))}")
     if array.dtype.kind not in "bf":
         raise TypeError(f"{name} must hold booleans or floats, got {array.dtype}")
-    return asarray(np.where(array.data, -np.inf, 0)) if array.dtype.kind == "b" else array
+    return asarray(np.where(array, -np.inf, 0)) if array.dtype.kind == "b" else array
 
 
 class MultiheadAttention(Module):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
@@ -13,7 +15,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .. import markup
 from ..core.array import NdArray, array, asarray, plain
+from ..core.random import get_rng_state, set_rng_state
+from ..core.scope import Scope, current_scope
+from ..core.tracing import tracer
 from ..core.types import ArrayLike, Plain
 from ..core.views import protect
 
@@ -75,11 +81,18 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer = current_scope.get()
         try:
-            return self.forward(*args, **kwargs)
+            current_scope.set(scope := Scope(weakref.ref(self), type(self).__name__, outer))
+            result = self.forward(*args, **kwargs)
+            if (active := tracer.get()) is not None:
+                active.leave(scope, result)
+            return result
         except (ValueError, TypeError, IndexError) as error:
             _name_the_layer(error, self)
             raise
+        finally:
+            current_scope.set(outer)
 
     def register_buffer(self, name: str, value: ArrayLike, persistent: bool = True) -> None:
         """Keep a copy of `value` as the attribute `name`: state that is saved (if `persistent`) but not trained."""
@@ -99,6 +112,11 @@ class Module:
         for name, member in self._members():
             if isinstance(member, Module) and not any(member is module for module in above):
                 yield from member._walk(_join(path, name), above)
+
+    def _named_arrays(self) -> Iterator[tuple[str, NdArray]]:
+        """Every NdArray in or below this module, whatever its role."""
+        for path, module in self._walk():
+            yield from ((_join(path, name), x) for name, x in module._members() if isinstance(x, NdArray))
 
     def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
         for name in self._displaced & set(vars(self)):
@@ -162,6 +180,19 @@ class Module:
     def eval(self) -> Self:
         """Leave training mode: dropout stops, and batch norm uses its running statistics."""
         return self.train(False)
+
+    @contextlib.contextmanager
+    def _in_eval_mode(self) -> Iterator[None]:
+        """For a run that must leave no mark, on the modes or on what training will draw."""
+        modes, random_state = [(module, module.training) for module in self.modules()], get_rng_state()
+        try:
+            for module, _ in modes:
+                module.training = False
+            yield
+        finally:
+            for module, training in modes:
+                module.training = training
+            set_rng_state(random_state)
 
     def apply(self, function: Callable[[Module], object]) -> Self:
         """Call `function` on each module, those inside before the one that holds them."""
@@ -246,6 +277,31 @@ class Module:
             label = f"{'  ' * path.count('.')}  {path}: " if path else ""
             lines.append(f"{label}{type(module).__name__}({module.extra_repr()})")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f'<div style="font:13px/1.5 monospace">{self._outline("", set())}</div>'
+
+    def _outline(self, name: str, seen: set[int]) -> str:
+        """This module as a list item that opens to show what it holds."""
+        title = markup.escape(f"{name}{': ' * bool(name)}{type(self).__name__}({self.extra_repr()})")
+        if id(self) in seen:
+            return f'<div style="margin-left:1.1em">{title} <span style="opacity:.65">as above</span></div>'
+        seen.add(id(self))
+        items = [
+            member._outline(key, seen)
+            if isinstance(member, Module)
+            else f'<div style="margin-left:1.1em;opacity:.8">{markup.escape(key)}: {member.shape} {member.dtype}'
+            f"{', frozen' * (isinstance(member, Parameter) and not member.requires_grad)}</div>"
+            for key, member in self._members()
+        ]
+        if not items:
+            return f'<div style="margin-left:1.1em">{title}</div>'
+        count = sum({id(x): x.size for _, x in self._named_arrays() if isinstance(x, Parameter)}.values())
+        return (
+            f'<details{" open" * (not name)}><summary style="cursor:pointer;display:list-item">{title} '
+            f'<span style="opacity:.65;white-space:nowrap">{count:,} parameters</span></summary>'
+            f'<div style="margin-left:1.2em">{"".join(items)}</div></details>'
+        )
 
 
 _switching: set[int] = set()

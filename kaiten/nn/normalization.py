@@ -8,7 +8,9 @@ from .. import functions as F
 from ..core.arguments import integer
 from ..core.array import NdArray
 from ..core.mode import replaying
+from ..core.tracing import traceable
 from ..core.types import ArrayLike
+from ..core.views import protect
 from .common import Stateless, cast
 from .module import Module, Parameter
 
@@ -16,6 +18,12 @@ from .module import Module, Parameter
 def _scale_and_shift(shape: Sequence[int], affine: bool, bias: bool) -> tuple[Parameter | None, Parameter | None]:
     weight = Parameter(np.ones(shape, np.float32)) if affine else None
     return weight, Parameter(np.zeros(shape, np.float32)) if affine and bias else None
+
+
+@traceable
+def _count_batch(count: NdArray) -> None:
+    if not replaying.get():
+        protect(count)[...] += 1
 
 
 class _BatchNorm(Module):
@@ -52,8 +60,8 @@ class _BatchNorm(Module):
         assert count is not None
         momentum = 1 / (count.item() + 1) if self.momentum is None else self.momentum
         y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, training, momentum, self.eps)
-        if training and not replaying.get():
-            count.data[...] += 1
+        if training:
+            _count_batch(count)
         return y
 
 

@@ -1,0 +1,254 @@
+"""The boxes and arrows of a tape: folded by module, and cut down to what a page can hold."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import math
+import textwrap
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import markup
+from ..core.array import NdArray
+from ..core.call import SMALL, Call
+from ..core.scope import Scope, ScopeNames
+from ..nn import Parameter
+
+MOST_CALLS = 20_000  # that are looked at
+MOST_INPUTS = 8  # that are drawn for one box
+ROOMY = 30  # modules are opened while the drawing has no more boxes than this
+WIDTH = 40  # in characters
+
+
+@dataclasses.dataclass(eq=False)
+class Box:
+    kind: str  # "leaf", "constant", "call", "module" or "cut"
+    title: str
+    lines: list[tuple[str, str]]  # each with its style: "plain", "faint" or "gradient"
+    inputs: list[Box] = dataclasses.field(default_factory=list)
+
+
+class End(NamedTuple):
+    """A leaf or a constant, as it was when a call used it."""
+
+    name: str | None
+    shape: tuple[int, ...]
+    dtype: Any
+    content: Any
+
+    @property
+    def value(self) -> Any:
+        return self.content if self.dtype is None else _unpacked(self.content, self)
+
+
+def ends_of(call: Call) -> dict[int, End]:
+    flat = getattr(call, "ends", ())
+    return {flat[i]: End(*flat[i + 1 : i + 5]) for i in range(0, len(flat), 5)}
+
+
+def _unpacked(content: bytes | None, like: Call | End) -> Any:
+    return None if content is None else np.frombuffer(content, like.dtype).reshape(like.shape)
+
+
+def _holder(call: Call) -> NdArray | None:
+    return call.holder() if call.holder else None
+
+
+def _newest_calls(root: Call) -> tuple[list[Call], bool]:
+    """The calls behind `root` that are not leaves, newest first, and whether that is all of them."""
+    calls: list[Call] = []
+    waiting, seen = [(-root.order, root)] if root.parents else [], {root}
+    while waiting and len(calls) < MOST_CALLS:
+        calls.append(call := heapq.heappop(waiting)[1])
+        for parent in call.parents:
+            if parent is not None and parent.parents and parent not in seen:
+                seen.add(parent)
+                heapq.heappush(waiting, (-parent.order, parent))
+    return calls, not waiting
+
+
+def _short(text: object) -> str:
+    line = markup.printable(text).replace("\n", " ")
+    return line if len(line) <= WIDTH else f"{line[: WIDTH - 1]}…"
+
+
+def _array_lines(a: Any, prefix: str, style: str) -> list[tuple[str, str]]:
+    if a is None:
+        return []
+    if np.size(a) > SMALL:
+        return [(f"{prefix}norm {markup.number(np.linalg.norm(a.ravel().astype(complex)))}", style)]
+    text = markup.numbers(a)
+    rows = text.replace("], ", "],\n ").splitlines() if len(prefix + text) > WIDTH else [text]
+    lines = [line for row in rows for line in textwrap.wrap(row, WIDTH - len(prefix), subsequent_indent=" ")]
+    return [((" " * len(prefix) if i else prefix) + line, style) for i, line in enumerate(lines)]
+
+
+def _form(like: Call | End) -> list[tuple[str, str]]:
+    return [(f"{like.shape} {like.dtype}", "faint")] if like.shape else []
+
+
+class Graph:
+    """`boxes` lists inputs before their users, and `note` says what was left out."""
+
+    def __init__(self, y: NdArray, depth: int | None, most: int, gradients: bool = True) -> None:
+        self.names, self.gradients, self.note = ScopeNames(), gradients, ""
+        self.by_key: dict[Hashable, Box] = {}
+        if not y.requires_grad or y._call is None:
+            value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
+            self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
+            return
+        calls, complete = _newest_calls(y._call)
+        self.chains: dict[Scope | None, list[Scope]] = {None: []}
+        for scope in dict.fromkeys(call.scope for call in calls if call.scope):
+            self.chains[scope] = scope.chain()
+            self.names.path(scope)
+        self.deepest = max(map(len, self.chains.values()))
+        self.containers = {outer for chain in self.chains.values() for outer in chain[:-1]}
+        self.depth = self.roomy_depth(calls) if depth is None else depth
+        if not calls:
+            self.by_key[y._call] = self.leaf(y._call, None)
+        self.build(calls, complete, most)
+
+    def key(self, call: Call, depth: int | None = None) -> Hashable:
+        """The call itself, or the run of a module that it folds into. Single layers open only once all else has."""
+        depth, chain = self.depth if depth is None else depth, self.chains.get(call.scope, [])
+        if not call.parents:
+            return call
+        if depth < len(chain):
+            return chain[depth]
+        return chain[-1] if depth < self.deepest and len(chain) > 1 and chain[-1] not in self.containers else call
+
+    def box_of(self, call: Call) -> Box:
+        return self.by_key.get(self.key(call), self.boxes[0])
+
+    def sources(self, call: Call, key: Hashable) -> Iterator[Call | End]:
+        """The inputs to draw. A folded module hides its parameters, and what it made or holds that has no name."""
+        ends = ends_of(call)
+        for position, parent in enumerate(call.parents):
+            if parent is not None:
+                if key is call or parent.parents or not isinstance(_holder(parent), Parameter):
+                    yield parent
+            elif (end := ends.get(position)) is None:
+                continue
+            elif key is call or end.name or (position == 0 and end.shape and not any(map(_is_result, call.parents))):
+                yield end
+
+    def roomy_depth(self, calls: list[Call]) -> int:
+        """The deepest folding that leaves room, but one that opens the model at least."""
+        for depth in range(self.deepest, 1, -1):
+            keys: set[Hashable] = set()
+            for call in calls:
+                keys.add(key := self.key(call, depth))
+                keys.update(id(x) for x in self.sources(call, key) if isinstance(x, Call) and not x.parents)
+                if len(keys) > (ROOMY // 2 if depth == self.deepest else ROOMY):
+                    break
+            else:
+                return depth
+        return 0 if self.deepest == 1 and len(calls) > ROOMY and len(self.chains) > 2 else 1
+
+    def build(self, calls: list[Call], complete: bool, most: int) -> None:
+        groups: dict[Hashable, list[Call]] = {}
+        for call in calls:
+            groups.setdefault(self.key(call), []).append(call)
+        inputs: dict[Hashable, list[Any]] = {}
+        extras: dict[Hashable, Box] = {}
+        for key, members in groups.items():
+            if len(inputs) + len(extras) >= most:
+                break
+            wanted: list[Any] = []
+            for call in reversed(members):
+                ends = dict(zip(call.parents, map(ends_of(call).get, range(len(call.parents)))))
+                for x in self.sources(call, key):
+                    if len(wanted) > MOST_INPUTS:
+                        break
+                    if isinstance(x, End):
+                        wanted.append(constant := object())
+                        extras[constant] = self.constant(x)
+                    elif (source := self.key(x)) is not key and (key is call or source not in wanted):
+                        wanted.append(source)
+                        if not x.parents and x not in extras:
+                            extras[x] = self.leaf(x, ends[x])
+            inputs[key] = wanted
+        self.by_key |= extras
+        for key in reversed(inputs):
+            self.by_key[key] = self.module(key, groups[key]) if isinstance(key, Scope) else self.call(groups[key][0])
+        hidden = len(calls) - sum(len(groups[key]) for key in inputs)
+        cut = Box("cut", f"… {'' if complete else 'over '}{hidden:,} earlier calls", [])
+        for key, wanted in inputs.items():
+            box = self.by_key[key]
+            box.inputs = [self.by_key.get(source, cut) for source in wanted[:MOST_INPUTS]]
+            if len(wanted) > MOST_INPUTS:
+                box.lines.append((f"only {MOST_INPUTS} of its inputs are drawn", "faint"))
+        self.boxes = _reachable(next(reversed(self.by_key.values())))
+        if hidden or not complete:
+            self.boxes.sort(key=lambda box: box is not cut)
+            self.note = f"Cut down to the newest {len(calls) - hidden:,} calls. Raise max_nodes to see more."
+
+    def name_of(self, call: Call) -> str | None:
+        holder = _holder(call)
+        return getattr(call, "label", None) or (holder is not None and self.names.names.get(id(holder))) or None
+
+    def title_of(self, call: Call) -> str:
+        name = self.name_of(call)
+        if not call.parents:
+            return _short(name or "leaf")
+        return _short(call.function.name) if name is None else f"{_short(name)} = {_short(call.function.name)}"
+
+    def result_lines(self, call: Call, value: Any) -> list[tuple[str, str]]:
+        holder = _holder(call)
+        gradient = _unpacked(getattr(call, "gradient", None), call)
+        if holder is not None and (gradient is None or not call.parents):
+            gradient = holder._grad
+        elif gradient is not None:
+            gradient = gradient.conj()  # as it travelled
+        lines = _form(call) + _array_lines(value, "", "plain")
+        return lines + _array_lines(gradient if self.gradients else None, "grad ", "gradient")
+
+    def leaf(self, call: Call, end: End | None) -> Box:
+        holder = _holder(call)
+        present = holder.data if holder is not None and holder.size <= SMALL else None
+        return Box("leaf", self.title_of(call), self.result_lines(call, end.value if end else present))
+
+    def constant(self, end: End) -> Box:
+        lines = _form(end) + _array_lines(end.value, "", "plain")
+        if end.name is None and not end.shape:
+            return Box("constant", lines[0][0], [])
+        return Box("constant", _short(end.name or "constant"), lines)
+
+    def call(self, call: Call) -> Box:
+        where = [(_short(self.names.label(call.scope)), "faint")] if call.scope and call.scope.outer else []
+        value = _unpacked(getattr(call, "value", None), call)
+        return Box("call", self.title_of(call), where + self.result_lines(call, value))
+
+    def module(self, scope: Scope, calls: list[Call]) -> Box:
+        counts = Counter(_short(call.function.name) for call in reversed(calls))
+        ops = ", ".join(name if count == 1 else f"{name}\xa0×{count}" for name, count in counts.items())
+        lines = [(line.replace("\xa0", " "), "plain") for line in textwrap.wrap(ops, WIDTH, max_lines=3)]
+        leaves = {p for call in calls for p in call.parents if p is not None and isinstance(_holder(p), Parameter)}
+        if count := sum(math.prod(leaf.shape) for leaf in leaves):
+            lines.append((f"{count:,} parameters", "faint"))
+        last, title = calls[0], _short(self.names.label(scope))
+        lines += self.result_lines(last, _unpacked(getattr(last, "value", None), last))
+        return Box("module", f"{_short(name)} = {title}" if (name := self.name_of(last)) else title, lines)
+
+
+def _is_result(call: Call | None) -> bool:
+    return call is not None and bool(call.parents)
+
+
+def _reachable(last: Box) -> list[Box]:
+    """`last` and the boxes behind it, each after its inputs."""
+    ordered: list[Box] = []
+    seen, stack = {last}, [(last, iter(last.inputs))]
+    while stack:
+        rest = stack[-1][1]
+        if (source := next((x for x in rest if x not in seen), None)) is None:
+            ordered.append(stack.pop()[0])
+        else:
+            seen.add(source)
+            stack.append((source, iter(source.inputs)))
+    return ordered

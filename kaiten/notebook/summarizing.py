@@ -1,0 +1,128 @@
+"""`summary`: a model's layers, with their shapes, parameters and multiply-adds."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from .. import functions as F
+from .. import markup
+from ..core.arguments import integer
+from ..core.matmul import MatMul
+from ..core.mode import no_grad
+from ..core.scope import Scope, ScopeNames
+from ..nn import Module
+from ..program.steps import Program, Step, expanded, values_in
+from ..program.tracer import record, stand_ins
+
+
+def summary(model: Module, *inputs: Any, depth: int | None = None) -> Summary:
+    """Run `model(*inputs)` once, in eval mode, and list the layers that ran, down to `depth`. The model is not changed.
+
+    The multiply-adds are those of matrix products and convolutions, for the whole batch. A row includes the layers
+    inside it.
+
+    >>> kt.summary(nn.Sequential(nn.Linear(4, 3), nn.ReLU()), np.zeros((10, 4)))
+    Layer  Type        Output   Parameters  Multiply-adds
+    0      Linear      (10, 3)          15            120
+    1      ReLU        (10, 3)
+    Total  Sequential  (10, 3)          15            120
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"summary: needs an nn.Module, got {type(model).__name__}")
+    depth = None if depth is None else integer("summary", "depth", depth, 0)
+    with no_grad(), model._in_eval_mode():
+        program, _ = record(model, stand_ins(inputs), {})
+    return Summary(model, program, depth)
+
+
+def _size(x: Any) -> int:
+    return int(math.prod(x.shape))
+
+
+def _recurrent(step: Step) -> int:
+    given = step.arguments()
+    return int(math.prod(given["x"].shape[:2])) * (_size(given["weight_ih"]) + _size(given["weight_hh"]))
+
+
+def _attention(step: Step) -> int:
+    y, (keys, features) = step.outputs[0], step.arguments()["key"].shape[-2:]
+    return math.prod(y.shape[:-1]) * int(keys * (features + y.shape[-1]))
+
+
+def _convolution(step: Step) -> int:
+    given = step.arguments()
+    cells = given["x"] if step.op is F.conv_transpose2d else step.result
+    return _size(cells) * _size(given["weight"]) // int(given["weight"].shape[0])
+
+
+_COUNTERS: dict[Any, Any] = {
+    **dict.fromkeys((F.conv1d, F.conv2d, F.conv_transpose2d), _convolution),
+    **dict.fromkeys((F.rnn, F.gru, F.lstm), _recurrent),
+    F.scaled_dot_product_attention: _attention,
+}
+
+
+def _multiply_adds(step: Step) -> int:
+    if isinstance(step.op, F._ops.Linear | MatMul):
+        return _size(step.result) * int(step.args[0].shape[-1])
+    return int(_COUNTERS[step.op](step)) if step.op in _COUNTERS else 0
+
+
+class Row(NamedTuple):
+    name: str
+    kind: str
+    shapes: list[tuple[int, ...]]
+    parameters: int
+    multiply_adds: int
+    depth: int = 0
+    runs: int = 1
+
+
+class Summary:
+    """A table. It has `rows`, and the totals `parameters`, `trainable` and `multiply_adds`."""
+
+    def __init__(self, model: Module, program: Program, depth: int | None) -> None:
+        work: Counter[int] = Counter()
+        names, root = ScopeNames(), program._modules[-1][0]
+        for step in expanded(program.steps, lambda step: step.op in _COUNTERS):
+            for module in {id(scope.module()) for scope in step.scope.chain()} if step.scope else ():
+                work[module] += _multiply_adds(step)
+        self.rows: list[Row] = []
+        results, runs = dict(program._modules), Counter(id(scope.module()) for scope, _ in program._modules)
+        inside: dict[Scope | None, list[Scope]] = {}
+        for scope in results:
+            inside.setdefault(scope.outer, []).append(scope)
+
+        def row(scope: Scope, level: int) -> Row:
+            module, shapes = scope.module(), [value.shape for value in values_in(results[scope])]
+            count = sum(p.size for p in module.parameters())
+            return Row(names.path(scope), scope.kind, shapes, count, work[id(module)], level, runs.pop(id(module)))
+
+        def add_rows(outer: Scope, level: int) -> None:
+            for scope in inside.get(outer, []) if depth is None or level < depth else []:
+                if scope.module() is not None and id(scope.module()) in runs:
+                    self.rows.append(row(scope, level))
+                    add_rows(scope, level + 1)
+
+        self._total = row(root, 0)._replace(name="Total")
+        add_rows(root, 0)
+        self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
+        self.trainable = sum(p.size for p in model.parameters() if p.requires_grad)
+
+    def _cells(self) -> list[list[str]]:
+        cells = [["Layer", "Type", "Output", "Parameters", "Multiply-adds"]]
+        for row in (*self.rows, self._total):
+            name = "  " * row.depth + markup.printable(row.name) + f" (run {row.runs} times)" * (row.runs > 1)
+            shapes = ", ".join([*map(str, row.shapes[:3]), *["…"] * (len(row.shapes) > 3)])
+            cells.append([name, row.kind, shapes, *(f"{n:,}" if n else "" for n in row[3:5])])
+        if self.trainable < self.parameters:
+            cells.append(["Trainable", "", "", f"{self.trainable:,}", ""])
+        return cells
+
+    def __repr__(self) -> str:
+        return markup.columns(self._cells(), "lllrr")
+
+    def _repr_html_(self) -> str:
+        return markup.table(self._cells(), "lllrr")

@@ -1,0 +1,300 @@
+"""`trace`, and the Tracer that listens at the hooks of `core.tracing`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..core.arithmetic import Ufunc
+from ..core.array import NdArray, asarray, wrap
+from ..core.function import Function
+from ..core.indexing import GetItem, Index
+from ..core.mode import is_grad_enabled
+from ..core.scope import Scope, current_scope
+from ..core.shapes import Copy, Reshape, Transpose
+from ..core.tracing import tracer, users_line
+from ..core.views import Viewing
+from .steps import Obstacle, Program, Step, Value, assigned, branch, is_array, needed, values_in
+
+# These ask only about shapes and dtypes, which a program fixes.
+_ABOUT_FORM = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj, np.common_type}
+_ABOUT_FORM |= {np.may_share_memory, np.shares_memory, np.array_repr, np.array_str, np.array2string}
+
+
+def trace(f: Callable[..., Any], *examples: Any) -> Program:
+    """Run `f(*examples)` once, and return what it did to its arrays as a `Program`.
+
+    The examples are arrays, or dicts, lists and tuples of them. Anything else is a setting, and is fixed.
+
+    >>> kt.trace(lambda x: np.sin(x) * 2, np.zeros(3))
+    %0 (3,) = input, float64
+    %1 (3,) = sin(%0)
+    %2 (3,) = multiply(%1, 2)
+    return %2
+    """
+    program, _ = record(f, stand_ins(examples), {})
+    program.steps = needed(program.steps, program.outputs)
+    return program
+
+
+def stand_ins(examples: Any) -> Any:
+    """Each array as an NdArray of its own, so that the tracer can tell it from the others and from parameters."""
+    return trees.map_leaves(lambda x: asarray(x).copy("K") if is_array(x) else x, examples)
+
+
+def record(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+    """The program of `f(*args, **kwargs)`, whose inputs are the NdArrays among those, and its result."""
+    active = Tracer()
+    inputs = [active.admit(x) for x in trees.leaves((args, kwargs)) if isinstance(x, NdArray)]
+    with listening(active):
+        result = f(*args, **kwargs)
+        returned = active.values(result)
+    return Program(
+        inputs, active.frames[0].steps, returned, active.obstacles, active.overwrites, active.modules
+    ), result
+
+
+@contextlib.contextmanager
+def listening(active: Tracer | None) -> Iterator[None]:
+    token = tracer.set(active)
+    try:
+        yield
+    finally:
+        tracer.reset(token)
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _Entry:
+    """An NdArray that the tracer has met. A write gives it, and all that share its memory, a new Value."""
+
+    array: NdArray  # kept alive, so that its id stays its own
+    value: Value
+    origin: str  # "input", "held" or "step"
+    source: _Entry | None = None  # what it is a view of,
+    view: Step | None = None  # by which step,
+    seen: Value | None = None  # and the source's value at that time
+    born: int = 0
+    shared_blindly: bool = False  # true if an opaque step returned a view of it
+
+    @property
+    def base(self) -> _Entry:
+        return self.source.base if self.source else self
+
+
+@dataclasses.dataclass(slots=True)
+class _Frame:
+    """The traced function itself, or a library function that it is inside."""
+
+    start: int
+    steps: list[Step] = dataclasses.field(default_factory=list)
+    effects: list[Any] = dataclasses.field(default_factory=list)
+    opaque: bool = False  # true once its steps depend on the data
+    writes: bool = False  # true if it assigns to an array of its caller's
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.entries: dict[int, _Entry] = {}
+        self.frames = [_Frame(0)]
+        self.count = itertools.count().__next__
+        self.made = 0
+        self.obstacles: list[Obstacle] = []
+        self.overwrites: list[Obstacle] = []
+        self.modules: list[tuple[Scope, Any]] = []
+
+    def enter(self, x: NdArray, origin: str) -> _Entry:
+        with listening(None):
+            value = Value(self.count(), x.shape, x.dtype, x.requires_grad, x._scalar, x if origin == "held" else None)
+        self.made = value.number + 1
+        entry = self.entries[id(x)] = _Entry(x, value, origin, born=value.number)
+        return entry
+
+    def admit(self, x: NdArray) -> Value:
+        return self.enter(x, "input").value
+
+    def entry(self, x: NdArray) -> _Entry:
+        return self.entries.get(id(x)) or self.enter(x, "held")
+
+    def current(self, entry: _Entry) -> Value:
+        """The entry's value, after taking its view again if its memory has been written to."""
+        if entry.source and entry.view and (source := self.current(entry.source)) is not entry.seen:
+            entry.value, entry.seen = self.like(entry.value, source), source
+            self.frames[-1].steps.append(dataclasses.replace(entry.view, args=(source,), result=entry.value))
+        return entry.value
+
+    def like(self, value: Value, *sources: Any) -> Value:
+        tracked = any(source.tracked for source in values_in(sources))
+        return Value(self.count(), value.shape, value.dtype, tracked, value.scalar)
+
+    def values(self, tree: Any) -> Any:
+        return trees.map_leaves(lambda x: self.current(self.entry(x)) if isinstance(x, NdArray) else x, tree)
+
+    def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
+        step = Step(op, args, kwargs, result, is_grad_enabled(), current_scope.get(), users_line())
+        self.frames[-1].steps.append(step)
+        return step
+
+    def note_sharing(self, y: NdArray, inputs: Any, step: Step | None) -> None:
+        for x in trees.leaves(inputs):
+            if isinstance(x, NdArray) and x is not y and np.may_share_memory(x._array, y._array):
+                entry, source = self.entry(y), self.entry(x)
+                entry.source, entry.view, entry.seen = source, step, source.value
+                source.base.shared_blindly |= step is None
+
+    # The hooks.
+
+    def apply(self, function: Function, inputs: tuple[Any, ...]) -> NdArray:
+        """`Function.__call__`."""
+        inputs = tuple(map(function._operand, inputs))
+        args = self.values(inputs)
+        with listening(None):
+            y = function(*inputs) if isinstance(function, Ufunc) else Function.__call__(function, *inputs)
+        step = self.add(function, args, {}, self.enter(y, "step").value)
+        if isinstance(function, Viewing) and not inputs[0]._scalar:
+            self.note_sharing(y, inputs, step)
+        return y
+
+    def call(self, op: Any, args: Any, kwargs: Any, run: Callable[[], Any]) -> Any:
+        """A library function, which `run` carries out."""
+        if op in _ABOUT_FORM:
+            with listening(None):
+                return run()
+        arguments = self.values((args, kwargs))
+        self.frames.append(frame := _Frame(self.made))
+        try:
+            result = run()
+            frame.opaque |= any(is_array(y) and id(y) not in self.entries for y in trees.leaves(result))
+            returned = None if frame.opaque else self.values(result)
+        finally:
+            self.frames.pop()
+        if frame.writes:
+            if frame.opaque:
+                self.obstruct(f"{op.__name__} writes to an array")
+            self.frames[-1].steps += frame.steps
+            return result
+        if frame.opaque:
+            result = trees.map_leaves(lambda y: self.adopt(y, op, frame, (args, kwargs)), result)
+            returned = self.values(result)
+        if frame.steps or frame.opaque:
+            step = self.add(op, arguments[0], arguments[1], returned)
+            step.parts = None if frame.opaque else needed(frame.steps, step.outputs)
+            step.effects = frame.effects
+            self.frames[-1].effects += frame.effects
+        return result
+
+    def adopt(self, y: Any, op: Any, frame: _Frame, inputs: Any) -> Any:
+        """Give a result of an opaque step a value of its own."""
+        if not (is_array(y) or isinstance(y, bool | int | float)):
+            self.read(None, op.__name__)
+            return y
+        if id(y) in self.entries and self.entries[id(y)].born < frame.start:
+            with listening(None):
+                y = y[...]  # an input that came back unchanged, which other numbers might not
+        x = y if isinstance(y, NdArray) else wrap(y)
+        self.enter(x, "step")
+        self.note_sharing(x, inputs, None)
+        return x
+
+    def index(self, x: NdArray, key: Any) -> NdArray:
+        """`x[key]`."""
+        if any(isinstance(part, NdArray) for part in trees.leaves(key)):
+            y: NdArray = self.call(operator.getitem, (x, key), {}, lambda: GetItem(Index(key))(x))
+            return y
+        return GetItem(Index(key))(x)
+
+    def assign(self, x: NdArray, key: Any, value: Any) -> None:
+        """`x[key] = value`."""
+        entry, arguments = self.entry(x), self.values((x, key, value))
+        with listening(None):
+            unrecorded = x.requires_grad and not is_grad_enabled()
+            x[key] = value
+        base = entry.base
+        if len(self.frames) > 1 and self.is_made_here(base):
+            self.frames[-1].opaque = True
+            return
+        if base.origin == "input":
+            self.overwrites.append(Obstacle("an argument is written to", users_line()))
+        if unrecorded or base.origin == "held":
+            self.obstruct("an array from outside the function, or a tracked one under no_grad, is written to")
+        for frame in self.frames[1:]:
+            frame.writes |= base.born < frame.start
+        if base.shared_blindly:
+            self.obstruct("an array is written to that shares its memory in a way that a trace cannot follow")
+        old, _, new = arguments
+        if not (key is Ellipsis and isinstance(new, Value) and (new.shape, new.dtype) == (old.shape, old.dtype)):
+            new = self.add(assigned, arguments, {}, self.like(old, arguments)).result
+        elif not is_grad_enabled() or entry.source is None:
+            new = self.add(Copy(), (new,), {}, self.like(old, new if is_grad_enabled() else ())).result
+        self.put_back(entry, new)
+
+    def put_back(self, entry: _Entry, new: Value) -> None:
+        """Give `entry` a new value, and with it the array that it is a view of."""
+        if entry.source and entry.view:
+            source, view = self.current(entry.source), entry.view.op
+            op: Any = assigned
+            if isinstance(view, Reshape):
+                op = Reshape(source.shape)
+            elif isinstance(view, Transpose):
+                op = Transpose(np.argsort(view.axes).tolist())
+            elif not isinstance(view, GetItem):
+                self.obstruct(f"an array is written to through {view.name}")
+                return
+            args = (source, view.where.key, new) if op is assigned else (new,)
+            entry.seen = self.add(op, args, {}, self.like(source, args)).result
+            self.put_back(entry.source, entry.seen)
+        entry.value = new
+
+    def take_over(self, x: NdArray, source: NdArray) -> None:
+        """`x` is a new name for `source`, which is dropped."""
+        self.entries[id(x)] = dataclasses.replace(self.entry(source), array=x)
+
+    def read(self, x: NdArray | None, how: str) -> None:
+        if len(self.frames) == 1:
+            self.obstruct(f"{how} takes numbers out of an array")
+        elif x is None or (id(x) in self.entries and not self.is_made_here(self.entries[id(x)])):
+            self.frames[-1].opaque = True
+
+    def is_made_here(self, entry: _Entry) -> bool:
+        """Whether this is a constant that the innermost library function made for itself."""
+        return entry.origin == "held" and entry.born >= self.frames[-1].start
+
+    def branch(self, condition: NdArray) -> None:
+        if len(self.frames) > 1:
+            self.read(condition, "a branch")
+        else:
+            self.add(branch, (self.values(condition), bool(condition._array), users_line()), {}, None)
+
+    def draw(self, generator: Any) -> None:
+        self.affect(generator, "random numbers are drawn outside a layer")
+
+    def update(self, x: NdArray) -> None:
+        """`x` is about to be changed behind the tracer's back."""
+        entry = self.entries.get(id(x))
+        if len(self.frames) > 1 and (entry is None or entry.base.born >= self.frames[-1].start):
+            self.frames[-1].opaque = True
+        elif entry is not None and entry.base.origin == "step":
+            self.obstruct("an array is changed in place")
+        else:
+            self.affect(x, "an array is changed in place")
+
+    def affect(self, target: Any, what: str) -> None:
+        if len(self.frames) == 1:
+            self.obstruct(what)
+        else:
+            self.frames[-1].opaque = True
+            self.frames[-1].effects.append(target)
+
+    def obstruct(self, what: str) -> None:
+        if len(self.obstacles) < 10:
+            self.obstacles.append(Obstacle(what, users_line()))
+
+    def leave(self, scope: Scope, result: Any) -> None:
+        """A module has returned."""
+        self.modules.append((scope, self.values(result)))

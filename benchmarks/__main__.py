@@ -40,8 +40,8 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of: {'; '.join(WORKLOADS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each batch size")
-    parser.add_argument("--turns", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=0.4, help="the length of a turn")
+    parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--seconds", type=float, default=0.12, help="the length of a turn")
     parser.add_argument("--chart", help="a file to draw the ratios in")
     options = parser.parse_args()
     if unknown := set(options.names) - set(WORKLOADS):

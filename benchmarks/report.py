@@ -4,11 +4,12 @@ import statistics
 
 import numpy as np
 
+from .worker import paired_ratio
 from .workloads import WORKLOADS
 
 
 def ratio(result, ours="kaiten", theirs="torch"):
-    return result[theirs].milliseconds / result[ours].milliseconds
+    return paired_ratio(result[theirs], result[ours])
 
 
 def table(header, rows):

@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from .report import table
-from .worker import take_turns
+from .worker import paired_ratio, take_turns
 from .workloads import WORKLOADS
 
 PRELUDE = """
@@ -50,8 +50,8 @@ def import_time(package):
 def main():
     rows = []
     for name in (name for name, workload in WORKLOADS.items() if workload.core):
-        usual, alone, larger = take_turns([("kaiten", name, 1), ("kaiten", name, 1, 1), ("kaiten", name, 10)], 4, 0.3)
-        rows.append([name, *(f"{result.milliseconds / usual.milliseconds:.2f}" for result in (larger, alone))])
+        usual, alone, larger = take_turns([("kaiten", name, 1), ("kaiten", name, 1, 1), ("kaiten", name, 10)], 8, 0.15)
+        rows.append([name, *(f"{paired_ratio(result, usual):.2f}" for result in (larger, alone))])
     print(table(["Workload", "Time at ten times the size", "Time on one thread"], rows), flush=True)
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (python(PRELUDE + FIRST_STEP, NUMBA_CACHE_DIR=cache) for _ in range(2))

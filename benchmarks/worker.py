@@ -14,12 +14,23 @@ from .frameworks import FRAMEWORKS
 from .workloads import WORKLOADS
 
 CHECKED_STEPS = 3
+_imported = 0.0  # the peak of memory once the framework was imported
 
 
 class Result(NamedTuple):
-    milliseconds: float  # the median step
+    turns: list[float]  # the median step of each turn, in milliseconds
+    first_seconds: float  # until the first result
     added_megabytes: float  # the peak of resident memory, above that after the import
     megabytes: float
+
+    @property
+    def milliseconds(self):
+        return statistics.median(self.turns)
+
+
+def paired_ratio(slow, fast):
+    """The median ratio of neighbouring turns, which a machine whose speed drifts upsets least."""
+    return statistics.median(a / b for a, b in zip(slow.turns, fast.turns))
 
 
 def peak_megabytes():
@@ -28,22 +39,28 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def _serve(pipe, framework, workload, scale, threads=None):
+def _workload(framework, workload, scale, threads=None):
+    global _imported
     lib = FRAMEWORKS[framework]()
     if threads:
         lib.kt.set_num_threads(threads)
-    imported = peak_megabytes()
-    step = WORKLOADS[workload].build(lib, scale)
-    pipe.send([step() for _ in range(CHECKED_STEPS)])
-    times = []
+    _imported = peak_megabytes()
+    return WORKLOADS[workload].build(lib, scale)
+
+
+def _serve(pipe, build, *args):
+    step, start = build(*args), time.perf_counter()
+    losses, first_seconds, turns = [step()], time.perf_counter() - start, []
+    pipe.send(losses + [step() for _ in range(CHECKED_STEPS - 1)])
     while seconds := pipe.recv():
         step()  # the caches are cold after the other processes' turns
-        end = time.perf_counter() + seconds
+        times, end = [], time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or not times:
             step()
             times.append(time.perf_counter() - start)
+        turns.append(1000 * statistics.median(times))
         pipe.send(None)
-    pipe.send(Result(1000 * statistics.median(times), peak_megabytes() - imported, peak_megabytes()))
+    pipe.send(Result(turns, first_seconds, peak_megabytes() - _imported, peak_megabytes()))
 
 
 def _ask(pipe, message):
@@ -51,8 +68,8 @@ def _ask(pipe, message):
     return pipe.recv()
 
 
-def take_turns(jobs, turns, seconds, same_losses=False):
-    """A `Result` for each job `(framework, workload, scale[, threads])`."""
+def race(jobs, turns, seconds, same_losses=False):
+    """A `Result` for each job `(build, *args)`, where `build(*args)` gives a function that makes one step."""
     context, pipes, losses = multiprocessing.get_context("spawn"), [], []
     for job in jobs:
         ours, theirs = context.Pipe()
@@ -66,3 +83,8 @@ def take_turns(jobs, turns, seconds, same_losses=False):
         time.sleep(0.05)  # for the last process's threads to stop spinning
         _ask(pipe, seconds)
     return [_ask(pipe, None) for pipe in pipes]
+
+
+def take_turns(jobs, turns, seconds, same_losses=False):
+    """`race` for jobs `(framework, workload, scale[, threads])`."""
+    return race([(_workload, *job) for job in jobs], turns, seconds, same_losses)

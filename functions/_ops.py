@@ -8,6 +8,7 @@ from .numpy_api.joining import Concatenate
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
 from .pooling.ops import Pick
+from .pooling.windows import count_windows
 
 __all__ = [
     "Bnll",
@@ -27,4 +28,5 @@ __all__ = [
     "Softmax",
     "Sum",
     "Where",
+    "count_windows",
 ]

@@ -25,7 +25,7 @@ try:
 finally:
     del __path__[1:]
 
-from . import data, nn, plot  # noqa: E402
+from . import data, formats, nn, plot  # noqa: E402
 from .history import History  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
@@ -49,6 +49,7 @@ __all__ = [
     "draw",
     "explain",
     "fit",
+    "formats",
     "functions",
     "get_num_threads",
     "get_rng_state",

@@ -27,7 +27,8 @@ def escape(text: object) -> str:
 def number(value: Any) -> str:
     if isinstance(value, bool | int | np.bool_ | np.integer):
         return str(int(value))
-    return f"{value + 0:.4g}"  # adding 0 turns -0 into 0
+    digits = 4 if not 1e4 <= abs(value) < 1e9 else len(str(int(abs(value))))  # 123456 is shorter than 1.235e+05
+    return f"{value + 0:.{digits}g}"  # adding 0 turns -0 into 0
 
 
 def numbers(a: Any) -> str:
@@ -47,6 +48,7 @@ def statistics(a: Any) -> str:
 
 def columns(rows: Sequence[Sequence[str]], alignments: str) -> str:
     """`table` for a terminal."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     pads = [str.ljust if letter == "l" else str.rjust for letter in alignments]
     return "\n".join("  ".join(pad(cell, n) for pad, cell, n in zip(pads, row, widths)).rstrip() for row in rows)

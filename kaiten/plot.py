@@ -56,12 +56,17 @@ def curves(history: Mapping[str, Sequence[float]], metric: str = "loss", *, ax: 
     """`history[metric]` and any `history["val_" + metric]`, against the epoch."""
     from matplotlib.ticker import MaxNLocator
 
+    if not isinstance(history, Mapping):
+        raise TypeError(f'curves: needs a history such as {{"loss": [...]}}, got {type(history).__name__}')
     if history:
         choice("curves", "metric", metric, history)
     ax = _axes(ax, 4.5, 3.2)
     for label, key in [("training", metric), ("validation", f"val_{metric}")]:
         if len(values := history.get(key, ())):
             ax.plot(range(1, len(values) + 1), values, marker="o" * (len(values) <= 40), markersize=3, label=label)
+            if (lost := np.flatnonzero(~np.isfinite(values)) + 1).size:
+                where: dict[str, Any] = dict(transform=ax.get_xaxis_transform(), label=f"{label}: not finite")
+                ax.plot(lost, np.full(lost.size, 0.95), "x", color="tab:red", **where)
     ax.set(xlabel="epoch", ylabel=_literal(metric))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.grid(alpha=0.3)
@@ -75,6 +80,8 @@ def gradient_flow(model: Module, *, ax: Axes | None = None) -> Axes:
 
     A layer whose gradient is missing, zero or not finite says so in place of its bar.
     """
+    if not isinstance(model, Module):
+        raise TypeError(f"gradient_flow: needs an nn.Module, got {type(model).__name__}")
     layers: dict[str, list[Any]] = {}
     for name, parameter in model.named_parameters():
         layers.setdefault(name.rpartition(".")[0] or name, []).append(parameter.grad)
@@ -102,6 +109,7 @@ def gradient_flow(model: Module, *, ax: Axes | None = None) -> Axes:
 
 def _mosaic(tiles: Plain, total: int, noun: str, ax: Axes | None, colour_bar: bool = True) -> Axes:
     """Tiles (N, H, W), or (N, H, W, 3) in colour, in rows."""
+    from matplotlib import colormaps
     from matplotlib.patches import Rectangle
 
     count, height, width = tiles.shape[:3]
@@ -111,7 +119,11 @@ def _mosaic(tiles: Plain, total: int, noun: str, ax: Axes | None, colour_bar: bo
     ax = _axes(ax, 7, min(0.5 + 6 * rows * (height + gap) / (columns * (width + gap)), 8))
     finite = tiles[np.isfinite(tiles)]
     largest, signed = np.abs(finite).max(initial=0) or 1, bool((finite < 0).any())
-    scale: dict[str, Any] = dict(cmap="RdBu_r" if signed else "viridis", vmin=-largest * signed, vmax=largest)
+    scale: dict[str, Any] = dict(
+        cmap=colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="magenta"),
+        vmin=-largest * signed,
+        vmax=largest,
+    )
     for i, tile in enumerate(tiles):
         left, top = i % columns * (width + gap), i // columns * (height + gap)
         if tile.ndim == 3:
@@ -127,7 +139,7 @@ def _mosaic(tiles: Plain, total: int, noun: str, ax: Axes | None, colour_bar: bo
 
 
 def filters(weight: ArrayLike | Module, *, channel: int | None = None, most: int = 64, ax: Axes | None = None) -> Axes:
-    """The filters (F, C, kh, kw) of a convolution or its weight: in colour if C is 3, or else on one input `channel`."""
+    """The filters (F, C, kh, kw) of a layer or its weight: in colour if C is 3, or else on one input `channel`."""
     w = asarray(getattr(weight, "weight", weight)).data.astype(float)
     if w.ndim != 4 or not w.size:
         raise ValueError(f"filters: needs a weight shaped (filters, channels, height, width), got {w.shape}")
@@ -160,8 +172,15 @@ def _span(values: Plain, steps: int) -> Plain:
     return np.linspace(values.min() - margin, values.max() + margin, steps)
 
 
+def _classes(scores: Plain) -> Plain:
+    """A single score is that of class 1: a chance if all lie within [0, 1], and otherwise a logit."""
+    if scores.shape[-1] > 1:
+        return np.asarray(scores.argmax(-1))
+    return np.asarray(scores[..., 0] > (0.5 if scores.min() >= 0 and scores.max() <= 1 else 0), int)
+
+
 def decision_boundary(model: Callable[..., Any], x: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """The class that `model` gives each place around the points `x` (N, 2). One score means class 1 where positive."""
+    """The class that `model` gives each place around the points `x` (N, 2)."""
     from matplotlib import colormaps
 
     points = asarray(x).data
@@ -171,7 +190,7 @@ def decision_boundary(model: Callable[..., Any], x: ArrayLike, labels: ArrayLike
     grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2).astype(np.result_type(points.dtype, 1.0))
     with _evaluating(model):
         scores = asarray(model(grid)).data.reshape(len(up), len(across), -1)
-    guesses = scores.argmax(-1) if scores.shape[-1] > 1 else (scores[..., 0] > 0).astype(int)
+    guesses = _classes(scores)
     classes = class_labels("decision_boundary", asarray(labels).data.astype(int), max(scores.shape[-1], 2))
     ax, colours = _axes(ax, 4.6, 4), colormaps["tab10" if scores.shape[-1] <= 10 else "tab20"]
     extent = across[0], across[-1], up[0], up[-1]
@@ -188,8 +207,10 @@ def confusion_matrix(
 ) -> Axes:
     """How often each true class (a row) was taken for each class (a column). `predictions` are labels or scores."""
     guesses, truth = asarray(predictions).data, asarray(labels).data
-    count = guesses.shape[1] if guesses.ndim == 2 else int(max(guesses.max(initial=0), truth.max(initial=0))) + 1
-    guesses, count = guesses.argmax(1) if guesses.ndim == 2 else guesses, count if names is None else len(names)
+    count = (
+        max(guesses.shape[1], 2) if guesses.ndim == 2 else int(max(guesses.max(initial=0), truth.max(initial=0))) + 1
+    )
+    guesses, count = _classes(guesses) if guesses.ndim == 2 else guesses, count if names is None else len(names)
     if guesses.ndim != 1 or guesses.shape != truth.shape:
         raise ValueError(f"confusion_matrix: predictions {np.shape(predictions)} do not fit labels {truth.shape}")
     counts = np.zeros((count, count), int)
@@ -214,6 +235,11 @@ def optimizer_paths(loss: Callable[..., Any], paths: Mapping[str, ArrayLike], *,
     if not routes or any(route.ndim != 2 or route.shape[1] != 2 or not len(route) for route in routes.values()):
         raise ValueError(f"optimizer_paths: each path must be (steps, 2), got {[r.shape for r in routes.values()]}")
     points = np.concatenate(list(routes.values()))
+    # A path that flies off would shrink the others to a dot, so the view is that of the paths that stay near.
+    reaches = [np.nan_to_num(np.abs(route - route[0]).max(), nan=np.inf) for route in routes.values()]
+    points = points[
+        np.abs(points - points[0]).max(1) <= max(10 * min(reaches), *np.ptp([r[0] for r in routes.values()], 0))
+    ]
     points = points[np.isfinite(points).all(1)]
     across, up = _span(points[:, 0], 60), _span(points[:, 1], 60)
     with no_grad(), np.errstate(all="ignore"):
@@ -229,7 +255,7 @@ def optimizer_paths(loss: Callable[..., Any], paths: Mapping[str, ArrayLike], *,
         ax.plot(*route[-1], "*", color=line.get_color(), markersize=12, markeredgecolor="black", markeredgewidth=0.5)
         lines.append(line)
     _legend(ax, lines, list(routes))
-    ax.set(xlabel="first parameter", ylabel="second parameter")
+    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel="first parameter", ylabel="second parameter")
     return ax
 
 
@@ -257,7 +283,9 @@ def pooling_regions(pool: Callable[..., Any], image: ArrayLike, *, ax: Axes | No
     ax.imshow(cells, cmap="gray_r", alpha=0.45)
     labelled = max(cells.shape) <= 12
     for (row, column), value in np.ndenumerate(cells) if labelled else ():
-        ax.text(column, row, f"{value:.2g}", ha="center", va="center", fontsize=8)
+        ax.text(
+            column, row, f"{value:.2g}" if abs(value) < 10 else f"{value:.0f}", ha="center", va="center", fontsize=8
+        )
     for (i, j), winner in np.ndenumerate(call.stack[0][0, 0]):
         shade = i % 2 * 2 + j % 2  # neighbours differ in colour and inset, so that overlapping windows stay apart
         colour, inset = ("tab:blue", "tab:orange", "tab:green", "tab:red")[shade], 0.04 + 0.035 * shade

@@ -8,6 +8,7 @@ import numpy as np
 
 from kaiten.core.arguments import number
 from kaiten.core.array import NdArray
+from kaiten.core.debugging import check_update, debugging
 from kaiten.core.mode import recording
 from kaiten.core.types import Plain
 from kaiten.core.views import protect
@@ -109,11 +110,14 @@ class Optimizer:
     def _update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
         if p.dtype.kind == "c":  # a complex number is trained as its two parts
             p, grad = (a[..., None].view(a.real.dtype) for a in (p, grad))
+        before = p.copy() if debugging.get() else None
         if p.dtype.itemsize > 2:
             self.update(p, grad, state, group)
         else:  # in float16, eps and the squares of small gradients are 0
             self.update(wide := p.astype(np.float32), grad.astype(np.float32), state, group)
             p[...] = wide
+        if before is not None:
+            check_update(self._name, before, grad, p)
 
     def _state_names(self, group: Group) -> set[str]:
         """What one of kaiten's own optimizers keeps for each parameter with these settings."""

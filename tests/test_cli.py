@@ -1,9 +1,15 @@
 import re
 
 import matplotlib.image
+import numpy as np
 import pytest
 
+import kaiten as kt
 from kaiten import cli
+from kaiten.cli import main
+from tests.formats.caffe.test_files import FED, NET
+from tests.formats.caffe.vectors import from_text
+from tests.helpers import run_python
 
 
 @pytest.mark.parametrize("seed", ["0", "-7"])
@@ -19,3 +25,55 @@ def test_a_bad_picture_path_is_reported_before_training(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         cli.main(["demo", "-o", str(tmp_path / "nowhere/demo.png")])
     assert "there is no folder" in capsys.readouterr().err
+
+
+@pytest.fixture
+def caffe_files(tmp_path):
+    net = from_text(tmp_path, NET)
+    kt.formats.caffe.save(net, tmp_path / "net.caffemodel")
+    return net, [str(tmp_path / f"net.{suffix}") for suffix in ("prototxt", "caffemodel")]
+
+
+def test_inspect_and_convert(caffe_files, tmp_path, capsys):
+    net, files = caffe_files
+    main(["convert", *files, "-o", str(tmp_path / "net.onnx")])
+    assert "checked in ONNX Runtime" in capsys.readouterr().out
+    main(["convert", *files[::-1], "-o", str(tmp_path / "net.safetensors")])
+    np.testing.assert_equal(kt.load(tmp_path / "net.safetensors"), net.state_dict())
+    for given in files, files[:1], files[1:], [str(tmp_path / "net.safetensors")]:
+        main(["inspect", *given])
+        assert re.search(r"(?s)\(8, 1, 3, 3\).*Total +179", capsys.readouterr().out)
+    main(["inspect", *files, "--shape", "5,1,3,4"])
+    assert "c (5, 8, 3, 4)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("convert net.prototxt -o net.onnx", "caffemodel too"),
+        ("convert net.prototxt net.caffemodel -o net.tflite", "must end in"),
+        ("convert fed.prototxt net.caffemodel -o net.onnx", "--shape"),
+        ("inspect missing.prototxt", "No such file"),
+        ("inspect model.bin", "Git LFS"),
+    ],
+)
+def test_mistakes_get_one_line(command, message, caffe_files, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fed.prototxt").write_text(FED)
+    (tmp_path / "model.bin").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(SystemExit):
+        main(command.split())
+    assert re.fullmatch(f"kaiten: .*{message}.*\n", capsys.readouterr().err)
+
+
+def test_a_missing_extra_is_named(caffe_files):
+    code = f"""
+        import sys
+        sys.modules["onnx"], sys.stderr = None, sys.stdout
+        from kaiten.cli import main
+        try:
+            main(["convert", *{caffe_files[1]}, "-o", "never.onnx"])
+        except SystemExit:
+            pass
+    """
+    assert 'pip install ".[onnx]"' in run_python(code)

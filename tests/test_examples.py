@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from examples import distilgpt2, resnet18
+from examples import distilgpt2, finetune_caffe, resnet18
 from kaiten.data import sources
+from tests.formats.caffe.test_files import NET
+from tests.formats.caffe.vectors import from_text
 from tests.helpers import ROOT, normal
 
 fashion = pytest.mark.skipif(not sources.FASHION_MNIST.system_folder.is_dir(), reason="needs Debian's Fashion-MNIST")
@@ -145,3 +147,13 @@ def test_published_distilgpt2(torch, run):
     )
     printed = run("distilgpt2", "--steps", 3, "--tokens", 4)
     assert printed("before,") < printed("held-out loss")
+
+
+def test_fine_tuning_a_caffe_model(tmp_path, capsys):
+    kt.formats.caffe.save(from_text(tmp_path, NET.replace("input_dim: 4", "input_dim: 8")), tmp_path / "old")
+    files = [str(tmp_path / name) for name in ("net.prototxt", "old", "new")]
+    finetune_caffe.main([*files[:2], "-o", files[2], "--epochs", "20"])
+    assert float(capsys.readouterr().out.split()[-1]) > 0.8
+    x, labels = kt.data.digits()[1]
+    new = kt.formats.caffe.load(tmp_path / "new.prototxt", tmp_path / "new.caffemodel")
+    assert (new(x)["y"].argmax(1) == labels).mean() > 0.8

@@ -23,7 +23,7 @@ MODULES = sorted(set(MODULES))
 
 # A part may import only from itself and from the rows above it.
 LAYERS = [
-    {"runtime", "trees", "markup"},
+    {"runtime", "trees", "markup", "extras"},
     {"core"},
     {"functions", "data", "transforms", "recomputation"},
     {"nn", "optimizers", "checking"},

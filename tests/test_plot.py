@@ -83,3 +83,11 @@ def test_pooling_regions_ring_the_cells_that_were_taken(pool, ax):
     assert all(window.get_bbox().contains(*ring.center) for window, ring in zip(windows, rings, strict=True))
     with pytest.raises(ValueError, match="takes one cell"):
         plot.pooling_regions(nn.AvgPool2d(2), image)
+
+
+def test_divergence_shows_without_hiding_the_rest():
+    assert plot.curves({"loss": [2, 1, np.nan, np.inf]}).get_xlim()[1] >= 4
+    paths = {"stays": [[1.0, 1.0], [0.0, 0.0]], "flies": [[1.0, 1.0], [1e6, -1e6]]}
+    assert plot.optimizer_paths(lambda p: (p**2).sum(), paths).get_xlim()[1] < 2
+    close(plot.confusion_matrix([[0.2], [0.7]], [0, 1]).images[0].get_array(), np.eye(2))
+    plt.close("all")

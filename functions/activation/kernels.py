@@ -23,6 +23,16 @@ def pass_between(start: int, stop: int, result: Any, y: Any, grad: Any, low: flo
 
 
 @kernel
+def leak(start: int, stop: int, y: Any, x: Any, slopes: Any) -> None:
+    period = slopes.size - 16
+    at = start % period
+    for i in range(start, stop, lanes(x)):
+        value = load(x, i, stop - i)
+        store(y, i, stop - i, select(value > 0, value, value * load(slopes, at, lanes(x))))
+        at += lanes(x) - (period if at + lanes(x) >= period else 0)
+
+
+@kernel
 def sigmoid(start: int, stop: int, y: Any, x: Any) -> None:
     for i in range(start, stop, lanes(x)):
         store(y, i, stop - i, special.sigmoid(load(x, i, stop - i)))

@@ -11,7 +11,8 @@ from kaiten.core.call import Call
 from kaiten.core.primitive import Elementwise
 from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Value
-from kaiten.runtime.layout import map_elements, wants_kernel
+from kaiten.runtime import buffers
+from kaiten.runtime.layout import contiguous, map_elements, wants_kernel
 
 
 class Relu(Elementwise):
@@ -38,6 +39,29 @@ class Relu(Elementwise):
         return np.where(y <= 0 if math.isnan(self.high) else (y <= 0) | (y >= self.high), 0, grad)
 
 
+class Prelu(Elementwise):
+    """The kernel for `_leak`. The slopes are one number, or lie along axis 1."""
+
+    keeps_inputs = True
+
+    def forward(self, call: Call, x: Plain, slopes: Plain) -> Any:
+        from . import kernels
+
+        # In channels-last memory the slopes repeat. They are continued for one more vector, which may start anywhere.
+        order = buffers.memory_order(x) if slopes.size == 1 else [0, *range(2, x.ndim), 1]
+        repeated = np.resize(slopes, 16 * slopes.size + 16)
+        return buffers.undo_order(map_elements(kernels.leak, [contiguous(x.transpose(order))], repeated), order)
+
+    def backward(self, call: Call, grad: Value) -> Any:
+        (x, slopes), positive = call.inputs, plain(call.inputs[0]) > 0
+        need_x, need_slopes = call.parents
+        return need_x and grad * np.where(positive, 1, slopes), need_slopes and np.where(positive, 0, grad * x)
+
+
+def _leak(x: NdArray, slopes: Any) -> Any:
+    return Prelu()(x, slopes) if x.size and wants_kernel(x.size, x.dtype) else x * np.where(x > 0, 1, slopes)
+
+
 _RELU, _RELU6 = Relu(), Relu(6.0)
 
 
@@ -59,7 +83,7 @@ def relu6(x: ArrayLike) -> NdArray:
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> Any:
     """`x` where it is positive, and `negative_slope * x` elsewhere. At 0 the slope is `negative_slope`."""
     x, slope = real("leaky_relu", x), number("leaky_relu", "negative_slope", negative_slope)
-    return x * np.where(x > 0, x.dtype.type(1), x.dtype.type(slope)) if slope else relu(x)
+    return _leak(x, x.dtype.type(slope)) if slope else relu(x)
 
 
 @traceable
@@ -70,7 +94,7 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: input {x.shape} has {channels} channels, but the weight has shape {weight.shape}")
     slopes = weight.reshape((weight.size,) + (1,) * (x.ndim - 2) if weight.size > 1 else ())
-    return x * np.where(x > 0, 1, slopes)
+    return _leak(x, slopes)
 
 
 def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:

@@ -10,6 +10,7 @@ from kaiten.core.call import Call
 from kaiten.core.primitive import AlongAxis
 from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Axes, Plain, Value
+from kaiten.runtime.buffers import undo_order
 from kaiten.runtime.layout import map_rows, wants_kernel
 
 
@@ -28,15 +29,22 @@ def log_probabilities(x: Plain, axis: Axes) -> Any:
 
 class Softmax(AlongAxis):
     keeps_output = True
+    axis: int
 
     def fuses(self, x: Plain) -> bool:
-        return self.axis == x.ndim - 1 and x.size > 0 and wants_kernel(x.size / 2, x.dtype, only="f")
+        """The kernels take rows: the last axis, or the channels of channels-last images."""
+        in_rows = self.axis == x.ndim - 1 or x.strides[self.axis] == x.itemsize
+        return in_rows and x.size > 0 and wants_kernel(x.size / 2, x.dtype, only="f")
+
+    def on_rows(self, kernel: Any, *arrays: Plain) -> Any:
+        order = [*(axis for axis in range(arrays[0].ndim) if axis != self.axis), self.axis]
+        return undo_order(map_rows(kernel, *[a.transpose(order) for a in arrays]), order)
 
     def forward(self, call: Call, x: Plain) -> Any:
         if self.fuses(x):
             from . import kernels
 
-            return map_rows(kernels.softmax, x)
+            return self.on_rows(kernels.softmax, x)
         y = _shifted(x, self.axis)
         np.exp(y, out=y)
         y /= y.sum(self.axis, keepdims=True)
@@ -47,7 +55,7 @@ class Softmax(AlongAxis):
         if not call.is_recorded and self.fuses(y):
             from . import kernels
 
-            return map_rows(kernels.softmax_backward, y, grad)
+            return self.on_rows(kernels.softmax_backward, y, grad)
         return y * (grad - (grad * y).sum(self.axis, keepdims=True))
 
 

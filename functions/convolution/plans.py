@@ -135,3 +135,9 @@ def panels(groups: int, sources: int, targets: int, columns: int, group_step: in
         for j in range(0, targets, columns)
     ]
     return np.array(table, np.int64)
+
+
+@functools.lru_cache(maxsize=256)
+def weight_offsets(taps: bytes, sources: int, source_step: int) -> Plain:
+    """Where in one filter each step of a tile finds its weight. `taps` is that of a plan."""
+    return np.asarray(np.add.outer(np.frombuffer(taps, int), np.arange(sources) * source_step), np.int64).ravel()

@@ -47,7 +47,7 @@ def _correlate(
     height, width, columns = choose_shape(targets, x.itemsize)
     source_step, target_step = (targets * cells, cells) if transposed else (cells, sources * cells)
     panels = plans.panels(groups, sources, targets, columns, sources * targets * cells, target_step)
-    offsets = np.add.outer(plan.taps, np.arange(sources) * source_step).astype(np.int64).ravel()
+    offsets = plans.weight_offsets(plan.taps.tobytes(), sources, source_step)
     packed = buffers.scratch("weights", len(panels) * (len(offsets) + 1) * columns, x.dtype).reshape(
         len(panels), -1, columns
     )

@@ -6,7 +6,6 @@ import numpy as np
 
 from kaiten.core.arguments import choice, in_single_precision, number, real
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike
 
 from ..activation.smooth import bnll
@@ -31,7 +30,6 @@ def l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> NdAr
     return reduce("l1_loss", abs(x - target), reduction)
 
 
-@traceable
 @in_single_precision
 def huber_loss(x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0) -> NdArray:
     """Half the squared error up to an error of `delta`, and a straight line from there on."""
@@ -39,7 +37,7 @@ def huber_loss(x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: 
     if (delta := number("huber_loss", "delta", delta)) <= 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
     error = x - target
-    capped: Any = np.where(abs(error.data) > delta, np.sign(error.data) * delta, error)
+    capped: Any = np.where(abs(error) > delta, np.where(error > 0, x.dtype.type(delta), -delta), error)
     return reduce("huber_loss", capped * (error - capped / 2), reduction)
 
 

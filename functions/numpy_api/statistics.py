@@ -35,9 +35,9 @@ def _spread(root: bool) -> Callable[..., Any]:
         deviations: Any = x - (x.mean(axis, keepdims=True, where=where) if mean is None else mean)
         deviations = deviations if where is True else np.where(where, deviations, 0)
         count = np.broadcast_to(plain(where), x.shape).sum(axis, keepdims=keepdims)
-        freedom = np.maximum(count - (ddof if correction is None else correction), 0).astype(x.data.real.dtype)
+        freedom = np.maximum(count - (ddof if correction is None else correction), 0).astype(np.finfo(x.dtype).dtype)
         radius = Radius(np.std, deviations, axis, keepdims, freedom)
-        return asarray(radius(deviations) if root else radius.squared(deviations), given.data.real.dtype)
+        return asarray(radius(deviations) if root else radius.squared(deviations), np.finfo(given.dtype).dtype)
 
     return spread
 

@@ -54,6 +54,8 @@ def drop_chance(op: str, p: Any) -> float:
 
 def sizes(op: str, name: str, value: Size, least: int, count: int = 2) -> tuple[int, ...]:
     """One integer for each of `count` axes, from one for all or one each."""
+    if type(value) is int and value >= least:
+        return (value,) * count
     values = list(value) if isinstance(value, tuple | list) or np.ndim(value) else [value]  # type: ignore[arg-type]
     if len(values) not in (1, count):
         raise ValueError(f"{op}: {name} must be one integer or {count} of them, got {value!r}")

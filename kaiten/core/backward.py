@@ -11,7 +11,7 @@ import numpy as np
 from ..trees import leaves
 from .array import NdArray, asarray, plain, wrap
 from .call import SMALL, Call
-from .debugging import check_backward, debugging, switched
+from .debugging import BackwardCheck, debugging, switched
 from .function import OUTPUT, copy_arrays, read_only
 from .mode import recording
 from .pending import Pending, private_copy
@@ -88,7 +88,8 @@ def walk(
     """
     found: dict[Call, Value] = {}
     note_obstacle("a backward pass runs")
-    watch = watch or (check_backward if debugging.get() else None)
+    check = BackwardCheck(root) if debugging.get() and not watch else None
+    watch = watch or check
     run_rule = functools.partial(_run_and_show, watch) if watch else _run_rule
     ordinary = route is None and not record and not watch
     # Rules divide by zero on purpose (the slope of sqrt at 0 is infinite), and `kt.debug` checks each as a whole.
@@ -97,6 +98,8 @@ def walk(
         pending.add(root, _conjugate(seed), owned=False)
         unused = Unused(root, seed, record)
         for call, grad, owned in pending:
+            if check:
+                check.before_rule(call, grad)
             if call in targets if targets is not None else call.holder and call.holder() is not None:
                 found[call] = _conjugate(grad if owned and not call.parents else private_copy(grad))
             if targets is None and grad.size <= SMALL:

@@ -12,6 +12,7 @@ import numpy as np
 from .array import plain
 from .call import Call
 from .pending import Patch
+from .scope import ScopeNames, current_scope
 from .tracing import users_line
 
 debugging: ContextVar[bool] = ContextVar("debugging", default=False)
@@ -57,23 +58,62 @@ def _first_made(result: Any, sources: Sequence[Any], elementwise: bool) -> tuple
     return None
 
 
+def _place(call: Call) -> str:
+    """The layer and the line that made `call`."""
+    layer = f", in {ScopeNames().label(scope)}" if (scope := getattr(call, "scope", None)) else ""
+    unknown = "Its line is unknown: it was made outside kt.debug(), or by an earlier backward pass"
+    return f"{layer}\n  {getattr(call, 'origin', unknown)}"
+
+
 def check_forward(call: Call, inputs: Sequence[Any], y: Any) -> None:
-    call.origin = users_line()
+    call.origin, call.scope = users_line(), current_scope.get()
     if found := _first_made(y, inputs, call.function._elementwise):
         value, index = found
         raise FloatingPointError(
-            f"{call.function.name} made {value} in the forward pass, at element {index} of its result\n  {call.origin}"
+            f"{call.function.name} made {value} in the forward pass, at element {index} of its result{_place(call)}"
         )
 
 
-def check_backward(call: Call, arrived: Any, grads: Sequence[Any]) -> None:
-    for position, given in enumerate(grads):
-        grad = plain(given.values if type(given) is Patch else given)
-        elementwise = call.function._elementwise and np.shape(grad) == arrived.shape
-        if grad is not None and (found := _first_made(grad, [arrived], elementwise)):
-            value, index = found
+def check_update(name: str, before: Any, grad: Any, after: Any) -> None:
+    if found := _first_made(after, [before, grad], elementwise=True):
+        value, index = found
+        raise FloatingPointError(
+            f"{name}.step made {value} at element {index} of a parameter of shape {after.shape}\n  {users_line()}"
+        )
+
+
+class BackwardCheck:
+    """Watches one walk."""
+
+    def __init__(self, root: Call) -> None:
+        self.sender: dict[Call, Call | None] = {
+            root: None
+        }  # the last to send to each call, or None if one sent no number
+
+    def before_rule(self, call: Call, total: Any) -> None:
+        """Finite gradients can still overflow as they are added up, summed over a broadcast, or cast."""
+        if (sender := self.sender.pop(call, None)) and (found := _first_made(plain(total), [], elementwise=False)):
             raise FloatingPointError(
-                f"{call.function.name} made {value} in the backward pass, at element {index} of the gradient of its "
-                f"input {position}\n  "
-                f"{getattr(call, 'origin', 'run the forward pass under kt.debug() too, to see its line')}"
+                f"the gradient of an input of {sender.function.name} became {found[0]} at element {found[1]}, as its "
+                f"parts were added up in {call.dtype}{_place(sender)}"
             )
+
+    def __call__(self, call: Call, arrived: Any, grads: Sequence[Any]) -> None:
+        for position, (parent, given) in enumerate(zip(call.parents, grads)):
+            if parent is None or (grad := plain(given.values if type(given) is Patch else given)) is None:
+                continue
+            self.sender[parent] = self.sender.get(parent, call) and (call if np.isfinite(grad).all() else None)
+            if found := _first_made(grad, [arrived], call.function._elementwise and np.shape(grad) == arrived.shape):
+                raise FloatingPointError(f"{call.function.name} {_cause(call, position, *found)}{_place(call)}")
+
+
+def _cause(call: Call, position: int, value: Any, index: tuple[int, ...]) -> str:
+    for saved in (call.saved or {}).values():
+        if np.isnan(saved.array).any():
+            return (
+                f"has a NaN among its forward values, at element "
+                f"{tuple(np.argwhere(np.isnan(saved.array))[0].tolist())}, "
+                "which reaches its gradient. No operation under kt.debug() made it, so look at the data and the "
+                "parameters"
+            )
+    return f"made {value} in the backward pass, at element {index} of the gradient of its input {position}"

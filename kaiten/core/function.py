@@ -83,7 +83,9 @@ class Function:
                 if x._view is not None:
                     x._view.refresh(x)
                 a = x._array
-                if x._call is x._leaf and recording:  # the tape holds no other record of what this was
+                if recording and (
+                    x._call is None or x._call is x._leaf
+                ):  # the tape holds no other record of what this was
                     ends += len(arrays), x._name, a.shape, a.dtype, a.tobytes() if a.size <= SMALL else None
                 arrays.append(a)
                 parents.append(x._call if recording else None)

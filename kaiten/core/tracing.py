@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 tracer: ContextVar[Any] = ContextVar("tracer", default=None)
+
+
+@contextlib.contextmanager
+def listening(active: Any) -> Iterator[None]:
+    """Run a block under this tracer, or with None under no tracer."""
+    token = tracer.set(active)
+    try:
+        yield
+    finally:
+        tracer.reset(token)
 
 
 def traceable(function: F) -> F:

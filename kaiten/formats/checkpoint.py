@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.array import NdArray
 from ..core.types import Plain
+from . import files
 
 FORMAT_VERSION = 1
 MOST_DEPTH = 100
@@ -40,23 +41,7 @@ def save(path: str | os.PathLike[str], state: Any) -> None:
     tensors: dict[str, Plain] = {}
     text = json.dumps(_encode(state, (), tensors))
     metadata = {VERSION_KEY: str(FORMAT_VERSION), STATE_KEY: text, CHECKSUM_KEY: _checksum(text, tensors)}
-    _replace(Path(path).resolve(), safetensors.numpy.save(tensors, metadata))
-
-
-def _replace(path: Path, content: bytes) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"save: there is no folder {path.parent}")
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if path.exists():
-                partial.chmod(path.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    files.write(path, safetensors.numpy.save(tensors, metadata))
 
 
 def _checksum(text: str, tensors: Mapping[str, Plain]) -> str:
@@ -157,14 +142,7 @@ def _tensor(path: object, name: str, entry: Mapping[str, Any]) -> Plain:
 def _diagnose(content: bytes) -> str:
     if content[8:9] == b"{":
         return "the safetensors file is truncated or damaged"
-    known = {
-        b"PK\x03\x04": "a zip archive, such as torch.save and np.savez write",
-        b"\x80": "a pickle, which kaiten never loads",
-        b"\x93NUMPY": "a NumPy .npy file",
-        b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
-        b"<": "a web page",
-    }
-    kind = next((kind for start, kind in known.items() if content.startswith(start)), None)
+    kind = files.impostor(content)
     if kind is None and len(content) <= 8:
         return f"the file is {'truncated' if content else 'empty'}"
     return "not a safetensors file" + (f", but {kind}" if kind else "")

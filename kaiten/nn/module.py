@@ -272,10 +272,11 @@ class Module:
         return ", ".join(shown)
 
     def __repr__(self) -> str:
-        lines = []
-        for path, module in self.named_modules():
+        lines, first = [], {id(module): path for path, module in self.named_modules()}
+        for path, module in self._walk():
             label = f"{'  ' * path.count('.')}  {path}: " if path else ""
-            lines.append(f"{label}{type(module).__name__}({module.extra_repr()})")
+            again = f", the same as {first[id(module)]}" * (first[id(module)] != path)
+            lines.append(f"{label}{type(module).__name__}({module.extra_repr()}){again}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

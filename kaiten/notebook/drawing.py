@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.arguments import integer
-from ..core.array import asarray
 from ..core.types import ArrayLike
-from .graph import Box, Graph
+from .graph import Box, Graph, one_array
 from .layout import FONT_SIZE, LINE, MARGIN, PADDING, Layout, Place, Point, text_width
 
 # Text stands only on opaque boxes, and the arrows are a middle grey, so one set of colours suits every theme.
@@ -38,7 +37,7 @@ def draw(y: ArrayLike, *, depth: int | None = None, max_nodes: int = 60) -> Draw
     #3 multiply(#1, #2) | 6 | grad 1
     """
     depth = None if depth is None else integer("draw", "depth", depth, 0)
-    return Drawing(Graph(asarray(y), depth, integer("draw", "max_nodes", max_nodes, 1)))
+    return Drawing(Graph(one_array("draw", y), depth, integer("draw", "max_nodes", max_nodes, 1)))
 
 
 class Drawing:

@@ -13,16 +13,17 @@ import numpy as np
 
 from .. import markup
 from ..core.arguments import integer
-from ..core.array import NdArray, asarray, plain
+from ..core.array import NdArray, plain
 from ..core.backward import Released, starting_gradient, walk
 from ..core.call import SMALL, Call
 from ..core.pending import Patch, Pending
 from ..core.types import ArrayLike, Plain, Value
 from .drawing import Drawing
-from .graph import Graph
+from .graph import Graph, one_array
 from .rules import Rule
 
 MOST_ITEMS = 8  # inputs, stack entries or leaves in one step
+_CONJUGATES = "for complex numbers, the slope that multiplies g is conjugated"
 BUTTON = "font:inherit;color:inherit;background:#8882;border:1px solid #888;border-radius:4px;padding:2px 12px"
 
 # It stands in attributes and uses no ids, so that it works however a notebook inserts it, and however many times.
@@ -64,7 +65,7 @@ def explain(y: ArrayLike, grad: ArrayLike = None, *, max_steps: int = 200) -> Ex
       The gradients of the leaves
         t = 0.3333
     """
-    y = asarray(y)
+    y = one_array("explain", y)
     if not y.requires_grad:
         raise RuntimeError("explain: y is not on the tape. It was computed under no_grad, or from no tracked array")
     seed = starting_gradient(y, np.ones(y.shape, y.dtype) if grad is None else grad, "explain")
@@ -128,15 +129,17 @@ class _Narrator:
             raise _Enough
         self.totals.pop(call, None)
         rule, saved = Rule(call), sorted((call.saved or {}).items())
-        received = []
+        received, notes = [], [_CONJUGATES] * any(x is not None and x.dtype.kind == "c" for x in (call, *call.parents))
         for position, (parent, grad) in enumerate(zip(call.parents, grads)):
             if parent is not None and grad is not None:
                 part, before = _fitted(parent, grad), self.totals.get(parent)
+                if type(grad) is not Patch and grad.shape != parent.shape:
+                    notes.append(f"{rule.name_of(position)} was broadcast, so what it gets is summed down to its shape")
                 self.totals[parent] = total = part if before is None else before + part
                 received.append((rule.name_of(position), parent, part, None if before is None else total))
         sections = {
             "The gradient that arrives": [_shown("g", arrived.conj())],
-            "The rule": [_words(rule.text)],
+            "The rule": [_words(text) for text in (rule.text, *notes[:MOST_ITEMS])],
             "Saved for it": _some(saved, lambda position, kept: [_shown(rule.name_of(position), kept.array)]),
             "On the call's stack": _some([*enumerate(call.stack)], lambda i, x: [_shown(rule.name_on_stack(i), x)]),
             "What the inputs get": _some(received, self.receipt),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import markup
-from ..core.array import NdArray
+from ..core.array import NdArray, asarray
 from ..core.call import SMALL, Call
 from ..core.scope import Scope, ScopeNames
 from ..nn import Parameter
@@ -43,6 +43,12 @@ class End(NamedTuple):
     @property
     def value(self) -> Any:
         return self.content if self.dtype is None else _unpacked(self.content, self)
+
+
+def one_array(op: str, y: Any) -> NdArray:
+    if isinstance(y, NdArray | np.ndarray | np.generic | int | float | complex):
+        return asarray(y)
+    raise TypeError(f"{op}: needs one array, such as a loss or model(x), got {type(y).__name__}")
 
 
 def ends_of(call: Call) -> dict[int, End]:
@@ -77,7 +83,7 @@ def _short(text: object) -> str:
 
 
 def _array_lines(a: Any, prefix: str, style: str) -> list[tuple[str, str]]:
-    if a is None:
+    if a is None or not np.size(a):
         return []
     if np.size(a) > SMALL:
         return [(f"{prefix}norm {markup.number(np.linalg.norm(a.ravel().astype(complex)))}", style)]
@@ -97,6 +103,7 @@ class Graph:
     def __init__(self, y: NdArray, depth: int | None, most: int, gradients: bool = True) -> None:
         self.names, self.gradients, self.note = ScopeNames(), gradients, ""
         self.by_key: dict[Hashable, Box] = {}
+        self.entrances: dict[Hashable, Call] = {}
         if not y.requires_grad or y._call is None:
             value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
             self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
@@ -109,6 +116,7 @@ class Graph:
         self.deepest = max(map(len, self.chains.values()))
         self.containers = {outer for chain in self.chains.values() for outer in chain[:-1]}
         self.depth = self.roomy_depth(calls) if depth is None else depth
+        self.entrances.clear()
         if not calls:
             self.by_key[y._call] = self.leaf(y._call, None)
         self.build(calls, complete, most)
@@ -134,8 +142,12 @@ class Graph:
                     yield parent
             elif (end := ends.get(position)) is None:
                 continue
-            elif key is call or end.name or (position == 0 and end.shape and not any(map(_is_result, call.parents))):
+            elif key is call or end.name or (position == 0 and end.shape and self.first_of_module(call, key)):
                 yield end
+
+    def first_of_module(self, call: Call, key: Hashable) -> bool:
+        """Whether this is the module's first call with an untracked first input, which is likely the module's own."""
+        return self.entrances.setdefault(key, call) is call
 
     def roomy_depth(self, calls: list[Call]) -> int:
         """The deepest folding that leaves room, but one that opens the model at least."""
@@ -148,7 +160,7 @@ class Graph:
                     break
             else:
                 return depth
-        return 0 if self.deepest == 1 and len(calls) > ROOMY and len(self.chains) > 2 else 1
+        return 0 if self.deepest == 1 and len(calls) > ROOMY else 1
 
     def build(self, calls: list[Call], complete: bool, most: int) -> None:
         groups: dict[Hashable, list[Call]] = {}
@@ -156,6 +168,7 @@ class Graph:
             groups.setdefault(self.key(call), []).append(call)
         inputs: dict[Hashable, list[Any]] = {}
         extras: dict[Hashable, Box] = {}
+        exits: dict[Hashable, dict[Call, None]] = {}  # the results that leave each folded module
         for key, members in groups.items():
             if len(inputs) + len(extras) >= most:
                 break
@@ -165,6 +178,8 @@ class Graph:
                 for x in self.sources(call, key):
                     if len(wanted) > MOST_INPUTS:
                         break
+                    if isinstance(x, Call) and self.key(x) is not key:
+                        exits.setdefault(self.key(x), {})[x] = None
                     if isinstance(x, End):
                         wanted.append(constant := object())
                         extras[constant] = self.constant(x)
@@ -175,7 +190,11 @@ class Graph:
             inputs[key] = wanted
         self.by_key |= extras
         for key in reversed(inputs):
-            self.by_key[key] = self.module(key, groups[key]) if isinstance(key, Scope) else self.call(groups[key][0])
+            self.by_key[key] = (
+                self.module(key, groups[key], [*exits.get(key, groups[key][:1])])
+                if isinstance(key, Scope)
+                else self.call(groups[key][0])
+            )
         hidden = len(calls) - sum(len(groups[key]) for key in inputs)
         cut = Box("cut", f"… {'' if complete else 'over '}{hidden:,} earlier calls", [])
         for key, wanted in inputs.items():
@@ -186,7 +205,7 @@ class Graph:
         self.boxes = _reachable(next(reversed(self.by_key.values())))
         if hidden or not complete:
             self.boxes.sort(key=lambda box: box is not cut)
-            self.note = f"Cut down to the newest {len(calls) - hidden:,} calls. Raise max_nodes to see more."
+            self.note = "Cut down to the newest calls." + " Raise max_nodes to see more." * bool(hidden)
 
     def name_of(self, call: Call) -> str | None:
         holder = _holder(call)
@@ -201,7 +220,7 @@ class Graph:
     def result_lines(self, call: Call, value: Any) -> list[tuple[str, str]]:
         holder = _holder(call)
         gradient = _unpacked(getattr(call, "gradient", None), call)
-        if holder is not None and (gradient is None or not call.parents):
+        if holder is not None and (gradient is None or not call.parents or holder._grad is not None):
             gradient = holder._grad
         elif gradient is not None:
             gradient = gradient.conj()  # as it travelled
@@ -216,7 +235,7 @@ class Graph:
     def constant(self, end: End) -> Box:
         lines = _form(end) + _array_lines(end.value, "", "plain")
         if end.name is None and not end.shape:
-            return Box("constant", lines[0][0], [])
+            return Box("constant", _short(f"{end.value:.8g}") if end.dtype is None else lines[0][0], [])
         return Box("constant", _short(end.name or "constant"), lines)
 
     def call(self, call: Call) -> Box:
@@ -224,20 +243,18 @@ class Graph:
         value = _unpacked(getattr(call, "value", None), call)
         return Box("call", self.title_of(call), where + self.result_lines(call, value))
 
-    def module(self, scope: Scope, calls: list[Call]) -> Box:
+    def module(self, scope: Scope, calls: list[Call], results: list[Call]) -> Box:
         counts = Counter(_short(call.function.name) for call in reversed(calls))
         ops = ", ".join(name if count == 1 else f"{name}\xa0×{count}" for name, count in counts.items())
         lines = [(line.replace("\xa0", " "), "plain") for line in textwrap.wrap(ops, WIDTH, max_lines=3)]
         leaves = {p for call in calls for p in call.parents if p is not None and isinstance(_holder(p), Parameter)}
         if count := sum(math.prod(leaf.shape) for leaf in leaves):
             lines.append((f"{count:,} parameters", "faint"))
-        last, title = calls[0], _short(self.names.label(scope))
-        lines += self.result_lines(last, _unpacked(getattr(last, "value", None), last))
+        last, title = results[0], _short(self.names.label(scope))
+        for number, result in enumerate(sorted(results, key=lambda call: call.order)[:3], 1):
+            lines += [(f"result {number} of {len(results)}:", "faint")] * (len(results) > 1)
+            lines += self.result_lines(result, _unpacked(getattr(result, "value", None), result))
         return Box("module", f"{_short(name)} = {title}" if (name := self.name_of(last)) else title, lines)
-
-
-def _is_result(call: Call | None) -> bool:
-    return call is not None and bool(call.parents)
 
 
 def _reachable(last: Box) -> list[Box]:

@@ -78,6 +78,12 @@ _ELTWISE = {
 _UFUNCS = {
     "power": ["g * b * a ** (b - 1)", "g * y * log(a)"],
     "absolute": ["g * sign(x)"],
+    "sign": ["0, for a real number"],
+    "arcsinh": ["g / sqrt(1 + x * x)"],
+    "arctan2": ["g * b / (a * a + b * b)", "-g * a / (a * a + b * b)"],
+    "hypot": ["g * a / y", "g * b / y"],
+    "logaddexp": ["g * exp(a - y)", "g * exp(b - y)"],
+    "logaddexp2": ["g * exp2(a - y)", "g * exp2(b - y)"],
     **{name: ["g where it won, and g / 2 at a tie"] * 2 for name in ("maximum", "minimum", "fmax", "fmin")},
 }
 

@@ -17,8 +17,10 @@ from ..program.steps import Program, Step, expanded, values_in
 from ..program.tracer import record, stand_ins
 
 
-def summary(model: Module, *inputs: Any, depth: int | None = None) -> Summary:
-    """Run `model(*inputs)` once, in eval mode, and list the layers that ran, down to `depth`. The model is not changed.
+def summary(model: Module, *inputs: Any, depth: int | None = None, **keywords: Any) -> Summary:
+    """Run `model(*inputs, **keywords)` once, in eval mode, and list the layers that ran, down to `depth`.
+
+    The model is not changed.
 
     The multiply-adds are those of matrix products and convolutions, for the whole batch. A row includes the layers
     inside it.
@@ -31,9 +33,11 @@ def summary(model: Module, *inputs: Any, depth: int | None = None) -> Summary:
     """
     if not isinstance(model, Module):
         raise TypeError(f"summary: needs an nn.Module, got {type(model).__name__}")
+    if inputs and isinstance(inputs[0], tuple) and all(isinstance(n, int) for n in inputs[0]):
+        raise TypeError(f"summary: needs an example input, and not a shape; pass np.zeros({inputs[0]})")
     depth = None if depth is None else integer("summary", "depth", depth, 0)
     with no_grad(), model._in_eval_mode():
-        program, _ = record(model, stand_ins(inputs), {})
+        program, _ = record(model, *stand_ins((inputs, keywords)))
     return Summary(model, program, depth)
 
 
@@ -87,8 +91,8 @@ class Summary:
         work: Counter[int] = Counter()
         names, root = ScopeNames(), program._modules[-1][0]
         for step in expanded(program.steps, lambda step: step.op in _COUNTERS):
-            for module in {id(scope.module()) for scope in step.scope.chain()} if step.scope else ():
-                work[module] += _multiply_adds(step)
+            for key in {id(scope.module()) for scope in step.scope.chain()} if step.scope else ():
+                work[key] += _multiply_adds(step)
         self.rows: list[Row] = []
         results, runs = dict(program._modules), Counter(id(scope.module()) for scope, _ in program._modules)
         inside: dict[Scope | None, list[Scope]] = {}
@@ -108,13 +112,18 @@ class Summary:
 
         self._total = row(root, 0)._replace(name="Total")
         add_rows(root, 0)
+        ran = {id(scope.module()) for scope in results}
+        for name, module in model.named_children():
+            if not any(id(inner) in ran for inner in module.modules()) and depth != 0:
+                count = sum(p.size for p in module.parameters())
+                self.rows += [Row(name, type(module).__name__, [], count, 0, runs=0)] * bool(count)
         self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
         self.trainable = sum(p.size for p in model.parameters() if p.requires_grad)
 
     def _cells(self) -> list[list[str]]:
         cells = [["Layer", "Type", "Output", "Parameters", "Multiply-adds"]]
         for row in (*self.rows, self._total):
-            name = "  " * row.depth + markup.printable(row.name) + f" (run {row.runs} times)" * (row.runs > 1)
+            name = "  " * row.depth + markup.printable(row.name) + f" (run {row.runs} times)" * (row.runs != 1)
             shapes = ", ".join([*map(str, row.shapes[:3]), *["…"] * (len(row.shapes) > 3)])
             cells.append([name, row.kind, shapes, *(f"{n:,}" if n else "" for n in row[3:5])])
         if self.trainable < self.parameters:

@@ -14,7 +14,7 @@ from ..core.arithmetic import Ufunc
 from ..core.array import NdArray, asarray
 from ..core.function import Function
 from ..core.mode import is_grad_enabled, recording
-from ..core.scope import Scope
+from ..core.scope import Scope, ScopeNames
 from ..core.tracing import Line
 from ..core.types import Shape
 from ..core.views import Viewing
@@ -56,6 +56,14 @@ class Step:
     @property
     def name(self) -> str:
         return self.op.name if isinstance(self.op, Function) else str(self.op.__name__).lstrip("_")
+
+    @property
+    def place(self) -> str:
+        """The layer that took this step, and the user's line unless that only calls a model of kaiten's own."""
+        if self.scope is None:
+            return f"at {self.line}"
+        is_ours = all(type(scope.module()).__module__.startswith("kaiten.") for scope in self.scope.chain())
+        return f"in layer {ScopeNames().label(self.scope)}" + f", at {self.line}" * (not is_ours)
 
     @property
     def inputs(self) -> list[Value]:
@@ -109,6 +117,7 @@ def fill(tree: Any, arrays: dict[Value, Any]) -> Any:
 class Obstacle(NamedTuple):
     what: str
     line: Line
+    value: Value | None = None  # if the obstacle is that this was read
 
     def __str__(self) -> str:
         return f"{self.what}, at {self.line}"
@@ -186,7 +195,7 @@ class Program:
     def __repr__(self) -> str:
         held = {value: None for step in self.steps for value in step.inputs if value.held is not None}
         lines = [f"{v} {v.shape} = {'input' if v.held is None else 'held'}, {v.dtype}" for v in (*self.inputs, *held)]
-        lines += [*map(str, self.steps), f"return {self.result}", *(f"obstacle: {o}" for o in self.obstacles)]
+        lines += [*map(str, self.steps), f"return {self.result}", *(f"obstacle: {o}" for o in self.obstacles[:10])]
         return "\n".join(lines)
 
 

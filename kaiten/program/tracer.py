@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from ..core.arithmetic import Ufunc
 from ..core.array import NdArray, asarray, wrap
 from ..core.function import Function
 from ..core.indexing import GetItem, Index
-from ..core.mode import is_grad_enabled
+from ..core.mode import is_grad_enabled, no_grad
 from ..core.scope import Scope, current_scope
 from ..core.shapes import Copy, Reshape, Transpose
-from ..core.tracing import tracer, users_line
+from ..core.tracing import listening, users_line
 from ..core.views import Viewing
+from ..nn import Module
 from .steps import Obstacle, Program, Step, Value, assigned, branch, is_array, needed, values_in
 
 # These ask only about shapes and dtypes, which a program fixes.
@@ -44,6 +45,20 @@ def trace(f: Callable[..., Any], *examples: Any) -> Program:
     return program
 
 
+def trace_for_export(model: Callable[..., Any], *examples: Any) -> Program:
+    """`trace` in eval mode, for a file in which the weights are constants. It refuses what the file would get wrong."""
+    with no_grad(), model._in_eval_mode() if isinstance(model, Module) else contextlib.nullcontext():
+        program, _ = record(model, stand_ins(examples), {})
+    varying = set(program.inputs)
+    for step in program.steps:
+        if not varying.isdisjoint(step.inputs):
+            varying.update(step.outputs)
+    for obstacle in program.obstacles:
+        if obstacle.value is None or obstacle.value in varying:
+            raise ValueError(f"the file would hold what happened for the example alone, because {obstacle}")
+    return program
+
+
 def stand_ins(examples: Any) -> Any:
     """Each array as an NdArray of its own, so that the tracer can tell it from the others and from parameters."""
     return trees.map_leaves(lambda x: asarray(x).copy("K") if is_array(x) else x, examples)
@@ -59,15 +74,6 @@ def record(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]
     return Program(
         inputs, active.frames[0].steps, returned, active.obstacles, active.overwrites, active.modules
     ), result
-
-
-@contextlib.contextmanager
-def listening(active: Tracer | None) -> Iterator[None]:
-    token = tracer.set(active)
-    try:
-        yield
-    finally:
-        tracer.reset(token)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -257,7 +263,7 @@ class Tracer:
 
     def read(self, x: NdArray | None, how: str) -> None:
         if len(self.frames) == 1:
-            self.obstruct(f"{how} takes numbers out of an array")
+            self.obstruct(f"{how} takes numbers out of an array", self.values(x))
         elif x is None or (id(x) in self.entries and not self.is_made_here(self.entries[id(x)])):
             self.frames[-1].opaque = True
 
@@ -291,9 +297,8 @@ class Tracer:
             self.frames[-1].opaque = True
             self.frames[-1].effects.append(target)
 
-    def obstruct(self, what: str) -> None:
-        if len(self.obstacles) < 10:
-            self.obstacles.append(Obstacle(what, users_line()))
+    def obstruct(self, what: str, value: Value | None = None) -> None:
+        self.obstacles.append(Obstacle(what, users_line(), value))
 
     def leave(self, scope: Scope, result: Any) -> None:
         """A module has returned."""

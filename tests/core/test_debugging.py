@@ -55,3 +55,27 @@ def test_a_change_to_any_one_saved_element_is_noticed(which):
     [w.data, k][which][12_345] += 1
     with pytest.raises(RuntimeError, match="changed in place"):
         y.backward()
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: x * 40000 + x * 40000, lambda x: x * np.full(4, 30000, np.float16), lambda x: x * np.array([1e100])]
+)
+def test_an_overflow_between_the_rules_is_caught(f):
+    with pytest.raises(FloatingPointError, match=r"input of multiply became inf.*added up in float16"), kt.debug():
+        f(tracked([1e-4], np.float16)).sum().backward()
+
+
+def test_a_nan_in_the_data_is_called_that_and_a_layer_is_named():
+    model = nn.Sequential(nn.Linear(2, 2))
+    with pytest.raises(FloatingPointError, match="look at the data"), kt.debug():
+        F.cross_entropy(model(np.array([[1, np.nan]])), [0]).backward()
+    model[0].weight.data[...] = 1
+    with pytest.raises(FloatingPointError, match=r"linear made inf.*in 0: Linear"), kt.debug():
+        model(np.float32([[3e38, 3e38]]))
+
+
+def test_a_step_that_overflows_is_caught():
+    p = tracked([1], np.float32)
+    p.grad = [1e30]
+    with pytest.raises(FloatingPointError, match=r"SGD\.step made -inf"), kt.debug():
+        kt.optimizers.SGD([p], lr=1e30).step()

@@ -109,3 +109,18 @@ def test_a_name_stays_text_in_every_format(tmp_path):
     if shutil.which("dot"):
         svg = subprocess.run(["dot", "-Tsvg", tmp_path / "tape.dot"], capture_output=True, check=True).stdout
         assert shown in [text.text for text in ElementTree.fromstring(svg).iter(f"{SVG}text")]
+
+
+def test_a_frozen_input_and_each_result_of_a_module_are_shown():
+    frozen = named(2.0, "frozen")
+    frozen.requires_grad = False
+    assert ["frozen", "2"] in boxes(kt.draw(tracked(3.0) * frozen))
+
+    class Two(nn.Module):
+        def forward(self, x):
+            return x * 2, x.sum()
+
+    a, b = Two()(tracked([1, 2]))
+    assert boxes(kt.draw(a * b, depth=0))[1][2:] == ["result 1 of 2:", "(2,) float64", "[2, 4]", "result 2 of 2:", "3"]
+    layer = nn.LSTM(3, 4)
+    assert [lines[0] for lines in boxes(kt.draw(layer(np.ones((5, 2, 3)))[0]))] == ["constant", "LSTM"]

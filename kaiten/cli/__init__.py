@@ -1,10 +1,13 @@
 """The `kaiten` command."""
 
 import argparse
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import __version__
+from .. import __version__
+from . import converting, inspecting, models
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,10 +20,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     demo.add_argument("-o", "--output", type=Path, default=Path("kaiten-demo.png"), help="where the picture goes")
     demo.set_defaults(run=_demo)
 
+    inspect = commands.add_parser("inspect", help="print the layers, shapes and parameters in a file")
+    models.add_net_options(inspect)
+    inspect.set_defaults(run=inspecting.run)
+
+    convert = commands.add_parser("convert", help="turn a .prototxt and a .caffemodel into another format")
+    models.add_net_options(convert)
+    convert.add_argument("-o", "--output", type=Path, required=True, help="a .onnx, .safetensors or .kmodel file")
+    convert.add_argument("--blobs", nargs="+", metavar="BLOB", help="the outputs, in place of the net's own")
+    convert.add_argument("--calibration", type=Path, help="for a .kmodel: a .npy file of typical images (N, C, H, W)")
+    convert.add_argument("--mean", type=float, nargs="+", help="for a .kmodel: the net takes (pixel - mean) * scale")
+    convert.add_argument("--scale", type=float, nargs="+", help="one number, or one for each channel")
+    convert.set_defaults(run=converting.run)
+
     options = parser.parse_args(arguments)
     try:
         options.run(options)
-    except (ValueError, OSError) as error:
+    except BrokenPipeError:  # as when the output goes to `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError, ModuleNotFoundError) as error:
         parser.exit(1, f"kaiten: {error}\n")
     except KeyboardInterrupt:
         return 130
@@ -28,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    from . import demo
+    from .. import demo
 
     if not options.output.parent.is_dir():
         raise ValueError(f"cannot save {options.output}: there is no folder {options.output.parent}")

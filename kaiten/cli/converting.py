@@ -1,0 +1,67 @@
+"""`kaiten convert`: a Caffe model to another format."""
+
+import argparse
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import formats
+from ..core.mode import no_grad
+from ..formats import checkpoint
+from .models import load_net
+
+TOLERANCE = 1e-3  # of an output's largest value
+
+
+def run(options: argparse.Namespace) -> None:
+    suffix = options.output.suffix.lower()
+    if suffix not in (".onnx", ".safetensors", ".kmodel"):
+        raise ValueError(f"the output's name must end in .onnx, .safetensors or .kmodel, got {options.output}")
+    net = load_net(options)
+    if net.params and len(options.files) < 2:
+        raise ValueError("needs the net's .caffemodel too; without it the weights would be random")
+    net.outputs = options.blobs or net.outputs
+    if suffix == ".safetensors":
+        checkpoint.save(options.output, net.state_dict())
+    elif suffix == ".kmodel":
+        formats.kmodel.export(net, options.output, _calibration(options), mean=options.mean, scale=options.scale)
+    else:
+        _to_onnx(net, options.output)
+    print(f"wrote {options.output}")
+
+
+def _calibration(options: argparse.Namespace) -> Any:
+    if options.calibration is None:
+        raise ValueError("a .kmodel needs --calibration, a .npy file of typical images (N, C, H, W)")
+    with formats.files.blaming(options.calibration):
+        if not options.calibration.read_bytes().startswith(b"\x93NUMPY"):
+            raise ValueError("not a NumPy .npy file")
+        return np.load(options.calibration, mmap_mode="r")
+
+
+def _to_onnx(net: Any, path: Path) -> None:
+    rng, examples = np.random.default_rng(0), dict[str, Any]()
+    for name in net._plan(net.outputs)[1]:
+        if (shape := net.inputs[name]) is None:
+            raise ValueError(f"the net does not declare the shape of {name!r}; give it, as in --shape 1,3,224,224")
+        # Any input but the first may hold labels.
+        examples[name] = (rng.integers(0, 2, shape) if examples else rng.standard_normal(shape)).astype(np.float32)
+    formats.onnx.export(net, path, examples)
+    if importlib.util.find_spec("onnxruntime") is None:
+        print("not checked, since ONNX Runtime is not installed")
+        return
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    with no_grad():
+        expected = net.eval()(examples)
+    worst = 0.0
+    for (name, y), got in zip(expected.items(), session.run(None, examples)):
+        gap = np.abs(got - y.data).max() / (np.abs(y.data).max() or 1) if got.shape == y.shape else np.inf
+        if not gap <= TOLERANCE:
+            raise ValueError(f"{path} was written, but in ONNX Runtime {name!r} differs by {gap:.1e} of its range")
+        worst = max(worst, gap)
+    print("inputs: " + ", ".join(f"{x.name} ({', '.join(map(str, x.shape))})" for x in session.get_inputs()))
+    print(f"checked in ONNX Runtime: the outputs differ by at most {worst:.1e} of their range")

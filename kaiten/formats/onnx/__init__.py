@@ -1,0 +1,9 @@
+"""Export to ONNX."""
+
+from ...extras import require as _require
+
+_require("onnx", "onnx")
+
+from .exporting import export  # noqa: E402
+
+__all__ = ["export"]

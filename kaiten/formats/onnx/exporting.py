@@ -1,0 +1,155 @@
+"""`export`: trace a model, find which axes are free, and write the file."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from ... import __version__, trees
+from ...core.array import asarray
+from ...nn import Module
+from ...program.steps import Program, is_array
+from ...program.tracer import trace_for_export
+from .. import files
+from . import arithmetic, layers, pooling, shapes  # noqa: F401  (they fill the table of converters)
+from .converting import Conversion
+from .graph import Size, Tensor, Unsupported, Varies, element_type
+
+OPSET, IR_VERSION = 18, 8
+MOST_BYTES = (1 << 31) - (1 << 20)  # protobuf's limit, less room for the nodes
+
+# An axis is free if the model runs, and takes the same steps, when it is longer by each number of one of these sets.
+# A net may take only multiples of 32, or only sizes up to some limit.
+BATCH_GROWTHS, OTHER_GROWTHS = [(1, 2)], [(32, 96), (1, 6, 11, 20)]
+
+Axes = list[tuple[int, int]]  # each the number of an input, and one of its axes
+
+
+def export(model: Callable[..., Any], path: files.PathLike, *examples: Any) -> None:
+    """Write what `model(*examples)` computes as an ONNX file. A Module is exported in eval mode, and is not changed.
+
+    The axes of the inputs are free wherever the model allows. Dicts among the examples, and a dict result, give the
+    inputs and the outputs their names.
+    """
+    if not callable(model) or not any(map(is_array, trees.leaves(examples))):
+        raise TypeError("export: needs a model, a path and example arrays, as in onnx.export(model, 'model.onnx', x)")
+    arrays = [asarray(x).data for x in trees.leaves(examples) if is_array(x)]
+    names = _unique(_input_names(model, examples), set())
+    held = {id(x): name for name, x in model._named_arrays() if name not in names} if isinstance(model, Module) else {}
+
+    def traced(arrays: Sequence[Any]) -> Program:
+        remaining = iter(arrays)
+        return trace_for_export(model, *trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, examples))
+
+    with files.blaming("export"):
+        programs = [traced(arrays)]
+        try:
+            conversion = Conversion(programs, names, held)
+            _ = [element_type(x.dtype) for x in (*conversion.inputs, *conversion.outputs)]
+        except Unsupported as reason:
+            raise ValueError(f"an array {reason} has no ONNX form") from None
+        for axes in (waiting := _candidates(arrays)):
+            more = _grown(traced, arrays, axes)
+            with contextlib.suppress(Varies, ValueError):
+                if more:
+                    conversion = Conversion(programs + more, names, held)
+                    programs += more
+                    continue
+            waiting += [[axis] for axis in axes] if len(axes) > 1 else []
+        files.write(path, _serialized(conversion, programs[0].result, type(model).__name__))
+
+
+def _candidates(arrays: Sequence[Any]) -> list[Axes]:
+    """Axes of one length, and in one place, are first tried together. Channels are never free."""
+    groups: dict[tuple[int, int], Axes] = {}
+    for number, x in enumerate(arrays):
+        for axis, length in enumerate(x.shape):
+            if length and (x.ndim, axis) != (4, 1):
+                groups.setdefault((axis and axis - x.ndim, length), []).append((number, axis))
+    return list(groups.values())
+
+
+def _grown(traced: Callable[[Sequence[Any]], Program], arrays: Sequence[Any], axes: Axes) -> list[Program]:
+    """The programs for longer `axes`, or none if the model does not take them."""
+    programs, free = [], False
+    for growths in OTHER_GROWTHS if axes[0][1] else BATCH_GROWTHS:
+        worked = 0
+        for growth in growths:
+            longer = list(arrays)
+            for number, axis in axes:  # repeating the example keeps labels and indices valid
+                longer[number] = longer[number].take(range(longer[number].shape[axis] + growth), axis, mode="wrap")
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                programs.append(traced(longer))
+                worked += 1
+        free |= worked == len(growths)
+    return programs if free else []
+
+
+def _leaf_names(tree: Any, name: str) -> Iterator[str]:
+    if isinstance(tree, Mapping):
+        for key, branch in tree.items():
+            yield from _leaf_names(branch, str(key))
+    elif isinstance(tree, list | tuple):
+        for index, branch in enumerate(tree):
+            yield from _leaf_names(branch, f"{name}{index}")
+    elif tree is not None:
+        yield name
+
+
+def _input_names(model: Any, examples: Sequence[Any]) -> list[str]:
+    declared = list(inputs) if isinstance(inputs := getattr(model, "inputs", None), dict) else []  # a Caffe net's
+    with contextlib.suppress(ValueError, TypeError):
+        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
+        declared = declared or [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = [
+        name for tree, stem in zip(examples, declared + ["input"] * len(examples)) for name in _leaf_names(tree, stem)
+    ]
+    return [name for name, x in zip(names, trees.leaves(examples)) if is_array(x)]
+
+
+def _unique(names: Sequence[str], taken: set[str]) -> list[str]:
+    result = []
+    for name in names:
+        while not name or name in taken:
+            name += "_"
+        taken.add(name)
+        result.append(name)
+    return result
+
+
+def _serialized(conversion: Conversion, result: Any, title: str) -> bytes:
+    g, labels = conversion.g, dict[Size, str]()
+    for x in conversion.inputs:
+        roles = ["batch", "", "height", "width"] if x.ndim == 4 else ["batch", *(f"axis{i}" for i in range(1, x.ndim))]
+        for size, role in zip(x.shape, roles):
+            if isinstance(size, Size) and size not in labels:
+                (labels[size],) = _unique([role], set(labels.values()))
+
+    def described(name: str, x: Tensor) -> Any:
+        shape = [labels.get(size) if isinstance(size, Size) else size for size in x.shape]
+        return helper.make_tensor_value_info(name, element_type(x.dtype), shape)
+
+    names = _unique([*_leaf_names(result, "output")], {x.name for x in conversion.inputs} | set(g.constants))
+    if not names:
+        raise ValueError("the model returned no array")
+    g.nodes += [helper.make_node("Identity", [y.name], [name]) for name, y in zip(names, conversion.outputs)]
+    if sum(array.nbytes for array in g.constants.values()) > MOST_BYTES:
+        raise ValueError("the weights take more than the 2 GB that one ONNX file can hold")
+    graph = g.finish(
+        title, [described(x.name, x) for x in conversion.inputs], [*map(described, names, conversion.outputs)]
+    )
+    maker = dict(producer_name="kaiten", producer_version=__version__, ir_version=IR_VERSION)
+    content: bytes = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", OPSET)], **maker
+    ).SerializeToString()
+    try:
+        onnx.checker.check_model(content, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ValueError(f"ONNX refuses the graph: {str(error).strip()}") from None
+    return content

@@ -1,0 +1,169 @@
+"""Converters for operations that move elements."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ... import functions as F
+from ...core.array import NdArray
+from ...core.indexing import GetItem
+from ...core.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
+from ...program.steps import assigned, branch
+from .converting import Site, converts
+from .graph import Graph, Size, Tensor, Unsupported
+
+FAR = np.iinfo(np.int64).max
+
+
+@converts(branch)
+def _branch(s: Site, condition: Tensor, taken: bool, line: Any) -> Any:
+    raise ValueError(
+        f"a branch depends on a value, so the file would hold only the way that the example took, at {line}\n"
+        "Write it with np.where"
+    )
+
+
+@converts(Copy, NdArray.detach)
+def _copy(s: Site, x: Tensor) -> Any:
+    return s.g.cast(x, s.dtype)
+
+
+@converts(Reshape)
+def _reshape(s: Site, x: Tensor) -> Any:
+    return s.g.reshape(x, s.shape)
+
+
+@converts(Transpose)
+def _transpose(s: Site, x: Tensor) -> Any:
+    return s.g.Transpose(x, perm=s.op.axes) if x.ndim else x
+
+
+@converts(BroadcastTo)
+def _broadcast(s: Site, x: Tensor) -> Any:
+    return s.g.Expand(x, s.g.integers(s.shape))
+
+
+@converts(np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+def _filled(s: Site, like: Tensor, *args: Any, **options: Any) -> Any:
+    value = (*args, options.get("fill_value"))[0] if s.op is np.full_like else int(s.op is np.ones_like)
+    return _broadcast(s, s.g.cast(value, s.dtype))
+
+
+@converts(Stack)
+def _stack(s: Site, *xs: Tensor) -> Any:
+    return s.g.Concat(*[s.g.Unsqueeze(s.g.cast(x, s.dtype), s.g.integers([0])) for x in xs], axis=0)
+
+
+@converts(F._ops.Concatenate)
+def _concatenate(s: Site, *xs: Tensor) -> Any:
+    return s.g.Concat(*[s.g.cast(x, s.dtype) for x in xs], axis=s.op.axis)
+
+
+@converts(np.pad)
+def _pad(s: Site, x: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    widths = np.asarray(pad_width.value if isinstance(pad_width, Tensor) else pad_width)
+    if mode not in ("constant", "edge", "reflect") or widths.dtype.kind != "i" or np.ndim(constant_values):
+        return NotImplemented
+    widths = np.broadcast_to(widths, (x.ndim, 2))
+    shortest = [min(n.samples) if isinstance(n, Size) else n for n in x.shape]
+    if mode == "reflect" and (widths.max(1) >= shortest).any():
+        return NotImplemented
+    return s.g.Pad(x, s.g.integers(widths.T.ravel().tolist()), s.g.cast(constant_values, s.dtype), mode=mode)
+
+
+@converts(np.tile)
+def _tile(s: Site, x: Tensor, reps: Any) -> Any:
+    counts = [1] * len(s.shape) + (list(reps) if isinstance(reps, tuple | list) else [reps])
+    padded = s.g.reshape(x, (1,) * (len(s.shape) - x.ndim) + x.shape)
+    return s.g.Tile(padded, s.g.integers(counts[-len(s.shape) :]))
+
+
+@converts(np.repeat)
+def _repeat(s: Site, x: Tensor, repeats: Any, axis: int | None = None) -> Any:
+    if not isinstance(repeats, int | Size):
+        return NotImplemented
+    after = x.ndim if axis is None else axis % x.ndim + 1
+    counts = s.g.integers([1] * after + [repeats] + [1] * (x.ndim - after))
+    return s.g.reshape(s.g.Tile(s.g.Unsqueeze(x, s.g.integers([after])), counts), s.shape)
+
+
+@converts(np.roll)
+def _roll(s: Site, x: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return NotImplemented
+    g, shape = s.g, x.shape
+    for by, along in np.broadcast(shift, axis):
+        length = g.cast(shape[along], np.int64)
+        numbers = g.Range(g.cast(0, np.int64), length, g.cast(1, np.int64))
+        x = g.Gather(x, g.Mod(g.Sub(numbers, g.cast(by, np.int64)), length), axis=int(along))
+    return x
+
+
+@converts(np.take)
+def _take(s: Site, x: Any, indices: Any, axis: int | None = None) -> Any:
+    x = s.g.cast(x, s.dtype)
+    return s.g.Gather(s.g.reshape(x, [-1]) if axis is None else x, s.g.cast(indices, np.int64), axis=axis or 0)
+
+
+@converts(np.take_along_axis)
+def _take_along_axis(s: Site, x: Tensor, indices: Any, axis: int | None = -1) -> Any:
+    if axis is None:
+        return NotImplemented
+    g, lengths = s.g, [1 if k == axis % x.ndim else n for k, n in enumerate(s.shape)]
+    places = g.Expand(g.cast(indices, np.int64), g.integers(s.shape))
+    return g.GatherElements(g.Expand(x, g.integers(lengths)), places, axis=axis)
+
+
+def _index(g: Graph, x: Any, ndim: int, key: Any) -> Any:
+    """`x[key]`, as NumPy has it."""
+    parts: list[Any] = []
+    for part in key if isinstance(key, tuple) else [key]:
+        part = g.constant(part) if isinstance(part, list | tuple | range | bool | np.bool_) else part
+        if isinstance(part, Tensor) and part.dtype.kind == "b":
+            if part.value is None or not part.ndim:
+                raise Unsupported("with a mask, whose result has a shape that depends on the data,")
+            parts += map(g.constant, part.value.nonzero())
+        else:
+            parts.append(part)
+    rest = ndim - sum(part is not None and part is not Ellipsis for part in parts)
+    gap = next((i for i, part in enumerate(parts) if part is Ellipsis), len(parts))
+    picks = [i for i, part in enumerate(parts) if not (part is None or part is Ellipsis or isinstance(part, slice))]
+    together = not picks or picks[-1] - picks[0] == len(picks) - 1
+    parts[gap : gap + 1] = [slice(None)] * rest
+    if new_axes := [axis for axis, part in enumerate(parts) if part is None]:
+        x = g.Unsqueeze(x, g.integers(new_axes))
+    for axis, part in enumerate(parts):
+        if isinstance(part, slice) and part != slice(None):
+            step = operator.index(1 if part.step is None else part.step)
+            ends = (0, FAR) if step > 0 else (-1, -FAR)
+            bounds = [end if bound is None else bound for bound, end in zip((part.start, part.stop), ends)]
+            x = g.Slice(x, *[g.integers([n]) for n in (*bounds, axis, step)])
+    indices = {i: g.cast(p, np.int64) for i, p in enumerate(parts) if not (p is None or isinstance(p, slice))}
+    rank = max((index.ndim for index in indices.values()), default=0)
+    if not rank or len(indices) == 1:
+        for axis, index in reversed(indices.items()):
+            x = g.Gather(x, index, axis=axis)
+        return x
+    shape = g.Shape(g.Max(*indices.values()))  # that of them all, broadcast together
+    places = g.Concat(*[g.Unsqueeze(g.Expand(index, shape), g.integers([-1])) for index in indices.values()], axis=-1)
+    others = [axis for axis in range(len(parts)) if axis not in indices]
+    x = g.GatherND(g.Transpose(x, perm=[*indices, *others]), places)
+    before = min(indices) if together else 0
+    return g.Transpose(x, perm=[*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(others))])
+
+
+@converts(GetItem, operator.getitem)
+def _get_item(s: Site, x: Tensor, *key: Any) -> Any:
+    return _index(s.g, x, x.ndim, key[0] if key else s.setting(lambda op: op.where.key))
+
+
+@converts(assigned)
+def _assigned(s: Site, x: Tensor, key: Any, value: Any) -> Any:
+    g, value = s.g, s.g.cast(value, s.dtype)
+    if isinstance(key, Tensor) and key.dtype.kind == "b" and key.ndim == x.ndim and not value.ndim:
+        return g.Where(key, value, x)
+    numbers = g.Reshape(g.Range(g.cast(0, np.int64), g.Size(x), g.cast(1, np.int64)), g.Shape(x))
+    places = _index(g, numbers, x.ndim, key)
+    flat = [g.reshape(a, [-1]) for a in (x, places, g.Expand(value, g.Shape(places)))]
+    return g.Reshape(g.ScatterElements(*flat), g.Shape(x))

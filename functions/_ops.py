@@ -7,10 +7,11 @@ from .linear import Linear
 from .numpy_api.joining import Concatenate
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
-from .pooling.ops import Pick
-from .pooling.windows import count_windows
+from .pooling.ops import Average, Pick
+from .pooling.windows import count_windows, sliding
 
 __all__ = [
+    "Average",
     "Bnll",
     "Concatenate",
     "Cumsum",
@@ -29,4 +30,5 @@ __all__ = [
     "Sum",
     "Where",
     "count_windows",
+    "sliding",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from examples import distilgpt2, finetune_caffe, resnet18
+from examples import distilgpt2, finetune_caffe, k210, resnet18
 from kaiten.data import sources
 from tests.formats.caffe.test_files import NET
 from tests.formats.caffe.vectors import from_text
@@ -157,3 +157,10 @@ def test_fine_tuning_a_caffe_model(tmp_path, capsys):
     x, labels = kt.data.digits()[1]
     new = kt.formats.caffe.load(tmp_path / "new.prototxt", tmp_path / "new.caffemodel")
     assert (new(x)["y"].argmax(1) == labels).mean() > 0.8
+
+
+@fashion
+def test_a_cnn_loses_under_a_point_on_the_k210(tmp_path):
+    train, test = ((x[:count], labels[:count]) for (x, labels), count in zip(kt.data.fashion_mnist(), (4000, 1000)))
+    in_float, simulated = k210.accuracies(train, test, 2, tmp_path / "fashion.kmodel")
+    assert in_float > 0.75 and simulated > in_float - 0.01

@@ -23,6 +23,11 @@ def run(options: argparse.Namespace) -> None:
     if net.params and len(options.files) < 2:
         raise ValueError("needs the net's .caffemodel too; without it the weights would be random")
     net.outputs = options.blobs or net.outputs
+    keys, _ = net._plan(net.outputs)
+    for layer in map(net.layers.get, keys) if suffix != ".safetensors" else ():
+        if type(layer).__name__ == "DetectionOutput":
+            advice = f"end the net before it, with --blobs {' '.join(layer.bottoms)}"
+            raise ValueError(f"layer {layer.name!r} (DetectionOutput) cannot be exported; {advice}")
     if suffix == ".safetensors":
         checkpoint.save(options.output, net.state_dict())
     elif suffix == ".kmodel":
@@ -55,11 +60,13 @@ def _to_onnx(net: Any, path: Path) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    with no_grad():
+    with no_grad(), np.errstate(all="ignore"):
         expected = net.eval()(examples)
     worst = 0.0
     for (name, y), got in zip(expected.items(), session.run(None, examples)):
-        gap = np.abs(got - y.data).max() / (np.abs(y.data).max() or 1) if got.shape == y.shape else np.inf
+        gap, finite = np.inf, np.isfinite(y.data)  # random inputs may be outside the domain of a Log, for one
+        if got.shape == y.shape:
+            gap = np.abs(got[finite] - y.data[finite]).max(initial=0) / (np.abs(y.data[finite]).max(initial=0) or 1)
         if not gap <= TOLERANCE:
             raise ValueError(f"{path} was written, but in ONNX Runtime {name!r} differs by {gap:.1e} of its range")
         worst = max(worst, gap)

@@ -103,7 +103,7 @@ class NdArray(ArrayMethods):
     def requires_grad(self, value: bool) -> None:
         if bool(value) == self.requires_grad:
             return
-        note_obstacle("requires_grad is set")
+        note_obstacle("a gradient is taken, or requires_grad is set")
         if value:
             _check_trackable(self.dtype)
             self._leaf = self._leaf or function.LEAF.start(self)

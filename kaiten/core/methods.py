@@ -251,7 +251,7 @@ class ArrayMethods:
         return int(self._read("int()").item())
 
     def __index__(self) -> int:
-        return self._read("a use as a Python integer").__index__()
+        return self._read("indexing a list or a plain array (make that one with kt.array)").__index__()
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self._read("round()").item(), ndigits)

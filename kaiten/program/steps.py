@@ -51,6 +51,7 @@ class Step:
     scope: Scope | None
     line: Line
     parts: list[Step] | None = None
+    checks: bool = False  # true if it must run though its result is unused: it tests a branch, or its shape may vary
     effects: list[Any] = dataclasses.field(default_factory=list)  # the generators it draws from and arrays it updates
 
     @property
@@ -144,10 +145,10 @@ def branch(condition: NdArray, taken: bool, line: Line) -> None:
 
 
 def needed(steps: Sequence[Step], results: Iterable[Value], effects: bool = True) -> list[Step]:
-    """The steps that lead to `results`, the branches, and unless told otherwise the steps with effects."""
+    """The steps that lead to `results`, those that check something, and unless told otherwise those with effects."""
     live, kept = set(results), []
     for step in reversed(steps):
-        if step.op is branch or (effects and step.effects) or not live.isdisjoint(step.outputs):
+        if step.checks or (effects and step.effects) or not live.isdisjoint(step.outputs):
             live.update(step.inputs)
             kept.append(step)
     return kept[::-1]
@@ -173,6 +174,7 @@ class Program:
     steps: list[Step]
     result: Any
     obstacles: list[Obstacle]
+    _arguments: Any  # the examples, with a Value in place of each array
     _overwrites: list[Obstacle]  # writes to the inputs
     _modules: list[tuple[Scope, Any]]  # each run of a module with its result, in the order in which they ended
 
@@ -181,9 +183,16 @@ class Program:
         return values_in(self.result)
 
     def __call__(self, *args: Any) -> Any:
-        if self.obstacles:
-            raise ValueError(f"this program cannot be run, because {self.obstacles[0]}")
-        given = [asarray(x) for x in trees.leaves(args) if is_array(x)]
+        if obstacles := self.obstacles + self._overwrites:
+            raise ValueError(f"this program cannot be run, because {obstacles[0]}")
+        given = []
+        for traced, x in zip(
+            trees.leaves(self._arguments), trees.matching_leaves(self._arguments, args, "the arguments")
+        ):
+            if isinstance(traced, Value):
+                given.append(asarray(x))
+            elif is_array(x) or x != traced:
+                raise ValueError(f"this program was traced for the setting {traced!r}, but was given {x!r}")
         found, wanted = ([f"{x.dtype}{x.shape}" for x in arrays] for arrays in (given, self.inputs))
         if found != wanted:
             raise ValueError(f"this program was traced for {', '.join(wanted)}, but was given {', '.join(found)}")

@@ -14,12 +14,14 @@ import numpy as np
 from .. import trees
 from ..core.arithmetic import Ufunc
 from ..core.array import NdArray, asarray, wrap
+from ..core.dispatch import CONSTANT, FUNCTIONS
 from ..core.function import Function
 from ..core.indexing import GetItem, Index
 from ..core.mode import is_grad_enabled, no_grad
 from ..core.scope import Scope, current_scope
 from ..core.shapes import Copy, Reshape, Transpose
 from ..core.tracing import listening, users_line
+from ..core.types import Plain
 from ..core.views import Viewing
 from ..nn import Module
 from .steps import Obstacle, Program, Step, Value, assigned, branch, is_array, needed, values_in
@@ -68,12 +70,24 @@ def record(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]
     """The program of `f(*args, **kwargs)`, whose inputs are the NdArrays among those, and its result."""
     active = Tracer()
     inputs = [active.admit(x) for x in trees.leaves((args, kwargs)) if isinstance(x, NdArray)]
+    arguments = active.values(args)
     with listening(active):
         result = f(*args, **kwargs)
         returned = active.values(result)
     return Program(
-        inputs, active.frames[0].steps, returned, active.obstacles, active.overwrites, active.modules
+        inputs, active.frames[0].steps, returned, active.obstacles, arguments, active.overwrites, active.modules
     ), result
+
+
+def _shape_may_vary(step: Step) -> bool:
+    """Whether the shape of an opaque step's result may depend on the numbers in its inputs."""
+    if step.op is operator.getitem:
+        return any(part.dtype.kind == "b" for part in values_in(step.args[1]))
+    if step.op in (np.where, np.repeat, np.delete, np.insert, np.split, np.array_split):
+        return bool(values_in(step.args[1:])) != (step.op is np.where)
+    is_numpys = str(getattr(step.op, "__module__", "")).startswith("numpy") and not isinstance(step.op, np.ufunc)
+    has_no_rule = is_numpys and step.op not in FUNCTIONS and step.op not in CONSTANT
+    return has_no_rule or step.op in (np.nonzero, np.flatnonzero, np.argwhere, np.compress)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -108,6 +122,7 @@ class _Frame:
 class Tracer:
     def __init__(self) -> None:
         self.entries: dict[int, _Entry] = {}
+        self.copies: dict[int, Plain] = {}
         self.frames = [_Frame(0)]
         self.count = itertools.count().__next__
         self.made = 0
@@ -117,10 +132,19 @@ class Tracer:
 
     def enter(self, x: NdArray, origin: str) -> _Entry:
         with listening(None):
-            value = Value(self.count(), x.shape, x.dtype, x.requires_grad, x._scalar, x if origin == "held" else None)
+            value = Value(self.count(), x.shape, x.dtype, x.requires_grad, x._scalar)
+        if origin == "held":
+            value.held = wrap(self.frozen(x._array)) if x._borrowed and not value.tracked else x
         self.made = value.number + 1
         entry = self.entries[id(x)] = _Entry(x, value, origin, born=value.number)
         return entry
+
+    def frozen(self, a: Plain) -> Plain:
+        """A copy of a plain array, which the function may change later without the tracer's knowing."""
+        copy = self.copies.get(id(a))
+        if copy is None or copy.dtype != a.dtype or copy.shape != a.shape or copy.tobytes() != a.tobytes():
+            copy = self.copies[id(a)] = a.copy("K")
+        return copy
 
     def admit(self, x: NdArray) -> Value:
         return self.enter(x, "input").value
@@ -140,7 +164,16 @@ class Tracer:
         return Value(self.count(), value.shape, value.dtype, tracked, value.scalar)
 
     def values(self, tree: Any) -> Any:
-        return trees.map_leaves(lambda x: self.current(self.entry(x)) if isinstance(x, NdArray) else x, tree)
+        def convert(x: Any) -> Any:
+            return (
+                self.current(self.entry(x))
+                if isinstance(x, NdArray)
+                else self.frozen(x)
+                if type(x) is np.ndarray
+                else x
+            )
+
+        return trees.map_leaves(convert, tree)
 
     def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
         step = Step(op, args, kwargs, result, is_grad_enabled(), current_scope.get(), users_line())
@@ -163,6 +196,7 @@ class Tracer:
         with listening(None):
             y = function(*inputs) if isinstance(function, Ufunc) else Function.__call__(function, *inputs)
         step = self.add(function, args, {}, self.enter(y, "step").value)
+        step.checks = not function._trusted
         if isinstance(function, Viewing) and not inputs[0]._scalar:
             self.note_sharing(y, inputs, step)
         return y
@@ -186,12 +220,16 @@ class Tracer:
             self.frames[-1].steps += frame.steps
             return result
         if frame.opaque:
+            pairs = zip(trees.leaves((args, kwargs)), trees.leaves(arguments))
+            if len(self.frames) == 1 and any(type(a) is np.ndarray and a.tobytes() != b.tobytes() for a, b in pairs):
+                self.obstruct("a plain array is changed in place")
             result = trees.map_leaves(lambda y: self.adopt(y, op, frame, (args, kwargs)), result)
             returned = self.values(result)
         if frame.steps or frame.opaque:
             step = self.add(op, arguments[0], arguments[1], returned)
             step.parts = None if frame.opaque else needed(frame.steps, step.outputs)
             step.effects = frame.effects
+            step.checks = _shape_may_vary(step) if frame.opaque else any(part.checks for part in frame.steps)
             self.frames[-1].effects += frame.effects
         return result
 
@@ -275,7 +313,7 @@ class Tracer:
         if len(self.frames) > 1:
             self.read(condition, "a branch")
         else:
-            self.add(branch, (self.values(condition), bool(condition._array), users_line()), {}, None)
+            self.add(branch, (self.values(condition), bool(condition._array), users_line()), {}, None).checks = True
 
     def draw(self, generator: Any) -> None:
         self.affect(generator, "random numbers are drawn outside a layer")

@@ -103,7 +103,7 @@ def test_writes_masks_and_draws_are_replayed(f):
         (lambda x: x * x.data, r"\.data"),
         (lambda x: x * float(x[0]), "float"),
         (lambda x: x * np.asarray(x > 0), "plain array"),
-        (lambda x: [x, -x][x.argmax()], "Python integer"),
+        (lambda x: [x, -x][x.argmax()], "indexing a list"),
         (lambda x: kt.grad(np.sum)(x), "requires_grad"),
     ],
 )
@@ -136,3 +136,11 @@ def test_an_error_ends_the_tracing():
     with pytest.raises(ZeroDivisionError):
         kt.trace(lambda x: 1 // 0, np.ones(2))
     assert type(kt.array([1.0]) > 0) is np.ndarray
+
+
+def test_arguments_are_matched_by_key_and_settings_and_shapes_are_checked():
+    program = kt.trace(lambda d, k: k * (d["a"] - d["b"][d["b"] > 0].size), dict(a=np.ones(1), b=np.ones(1)), 2)
+    close(program(dict(b=[5.0], a=[4.0]), 2), [6])
+    for arguments, message in [((dict(a=[1.0], b=[1.0]), 3), "setting"), ((dict(a=[1.0], b=[0.0]), 2), "on the data")]:
+        with pytest.raises(ValueError, match=message):
+            program(*arguments)

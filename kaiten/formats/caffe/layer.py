@@ -90,6 +90,11 @@ class Layer(Module):
         """The weights, in Caffe's order."""
         return [getattr(self, str(index)) for index in range(self._count)]
 
+    @property
+    def in_training(self) -> bool:
+        """The net's mode, unless the layer has a `phase` of its own."""
+        return bool(self.description.phase == "TRAIN") if "phase" in self.description else self.training
+
     def fillers(self) -> list[Any]:
         """The starting value of each blob. There are as many blobs as this has entries."""
         return []

@@ -90,6 +90,7 @@ class Net(Module):
         self._share()
         self._path = str(path)
         self._loaded: dict[NdArray, tuple[weights.Blob, str]] = {}  # until their shapes are checked
+        self._pinned = False  # true once weights of a guessed shape may have been replaced or relied on
         self._unsettled = set(self.layers)
         self._shapes: dict[str, list[Shape]] = {}  # of each layer's tops, at the sizes that settled it
 
@@ -177,7 +178,11 @@ class Net(Module):
         if total > MOST_PARAMETERS:
             raise ValueError(f"the net would have over {MOST_PARAMETERS:,} parameters, which is the limit")
         if shape != shared_shape:
-            raise ValueError(f"it needs shape {shape} of a blob that it shares, which has shape {shared_shape}")
+            raise ValueError(
+                f"it needs shape {shape} of a blob that it shares, which has {shared_shape}, in any share_mode"
+            )
+        if self._pinned and blob.size and blob.shape != shape:
+            raise ValueError(f"it needs a blob of shape {shape}, but has been saved or loaded with {blob.shape}")
         if blob in self._loaded and not (found := self._loaded[blob])[0].fits(shape):
             raise ValueError(f"it needs a blob of shape {shape}, but {found[1]} has {found[0].values.shape}")
 
@@ -194,6 +199,7 @@ class Net(Module):
             raise ValueError(
                 "the net does not know the shapes of its weights yet; call it once, or load it with input_shapes="
             )
+        self._pinned = not self._loaded
         return state
 
     def _plan(self, blobs: Collection[str]) -> tuple[list[str], list[str]]:
@@ -254,7 +260,9 @@ class Net(Module):
         for layer in self.layers.values():
             for top, weight in zip(layer.tops, layer.description.loss_weight or [1.0] * layer._is_loss):
                 if weight and top not in blobs:
-                    raise ValueError(f"loss: the blob {top!r} has a loss_weight, so it must be among those given")
+                    raise ValueError(
+                        f"loss: the blob {top!r} has a loss_weight, so ask the net for it too, with blobs="
+                    )
                 terms += [blobs[top].sum() * weight] if weight else []
         if not terms:
             raise ValueError("loss: this net has no loss layer; apply a loss of your own to its outputs")

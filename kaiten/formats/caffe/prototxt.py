@@ -74,6 +74,7 @@ def read(path: files.PathLike, phase: str, stages: Collection[str]) -> Descripti
                 continue
             if (kind := simplified(header.type)) == "input" or kind in _SOURCES:
                 guessed |= kind not in ("input", "memorydata")
+                text.parse([part for part in field.fields if part.name == "input_param"], _SOURCE)
                 for top, shape in _fed(text.parse(text.known(field.fields, _SOURCE), _SOURCE)).items():
                     if top in inputs:
                         raise ValueError(f"the blob {top!r} is made twice; do the layers need a phase or stages=?")

@@ -67,6 +67,11 @@ def read_settings(path: files.PathLike) -> Options:
     for name in ("base_lr", "iter_size", *{"step": ["stepsize"], "poly": ["max_iter"]}.get(settings.lr_policy, ())):
         if not (getattr(settings, name) > 0 or (name == "base_lr" and name in settings)):
             raise ValueError(f"{name} must be given, and be positive")
+    for name in ("momentum", "momentum2", "rms_decay"):
+        if not 0 <= getattr(settings, name) < 1:
+            raise ValueError(f"{name} must be in [0, 1), got {getattr(settings, name)}")
+    if settings.stepvalue != sorted(set(settings.stepvalue)):
+        raise ValueError(f"each stepvalue must be larger than the one before, got {settings.stepvalue}")
     if settings.momentum and settings.type in ("AdaGrad", "RMSProp"):
         raise ValueError(f"{settings.type} takes no momentum")
     return settings

@@ -8,6 +8,12 @@ from .text import Field
 _V0_BLOCKS = {"conv": "convolution", "innerproduct": "inner_product", "pool": "pooling", "images": "image_data"}
 _V0_FIELDS = {"kernelsize": "kernel_size", "biasterm": "bias_term", "batchsize": "batch_size", "cropsize": "crop_size"}
 _V0_TYPES = {"conv": "Convolution", "pool": "Pooling", "images": "ImageData"}
+_V1_TYPES = """
+    NONE ACCURACY BNLL CONCAT CONVOLUTION DATA DROPOUT EUCLIDEAN_LOSS FLATTEN HDF5_DATA HDF5_OUTPUT IM2COL
+    IMAGE_DATA INFOGAIN_LOSS INNER_PRODUCT LRN MULTINOMIAL_LOGISTIC_LOSS POOLING RELU SIGMOID SOFTMAX SOFTMAX_LOSS
+    SPLIT TANH WINDOW_DATA ELTWISE POWER SIGMOID_CROSS_ENTROPY_LOSS HINGE_LOSS MEMORY_DATA ARGMAX THRESHOLD
+    DUMMY_DATA SLICE MVN ABSVAL SILENCE CONTRASTIVE_LOSS EXP DECONVOLUTION
+"""  # by number
 
 
 def _named(fields: tuple[Field, ...], name: str) -> list[Field]:
@@ -52,6 +58,9 @@ def _from_v1(fields: tuple[Field, ...], line: int) -> tuple[Field, ...]:
         Field("param", line, "", tuple(items[i] for items in lists if i < len(items)))
         for i in range(max(map(len, lists)))
     ]
-    kind = _word(fields, "type").upper().replace("SOFTMAX_LOSS", "SOFTMAX_WITH_LOSS")
+    kind = _word(fields, "type").upper()
+    kind = {str(number): name for number, name in enumerate(_V1_TYPES.split())}.get(kind, kind).replace(
+        "SOFTMAX_LOSS", "SOFTMAX_WITH_LOSS"
+    )
     rest = [field for field in fields if field.name not in (*renamed, "type")]
     return *rest, Field("type", line, f'"{kind}"'), *params

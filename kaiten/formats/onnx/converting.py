@@ -86,8 +86,6 @@ class Conversion:
             args, kwargs = self.merge([(step.args, step.kwargs) for step in steps])
             shape, dtype = (_shape(results[0]), results[0][0].dtype) if results else ((), np.dtype(bool))
             site = Site(self.g, first.op, shape, dtype, lambda read: self.merge([read(step.op) for step in steps]))
-            if 0 in shape and len(results) == 1:  # runtimes are shaky on empty arrays
-                converter, args, kwargs = _empty, (), {}
             try:
                 inspect.signature(converter).bind(site, *args, **kwargs)
             except TypeError:
@@ -144,10 +142,6 @@ class Conversion:
             numbers = g.Range(*[g.cast(n, np.int64) for n in (0, size_of([a.size for a in arrays]), 1)])
             return g.cast(Tensor(g.reshape(numbers, shape), shape, np.dtype(np.int64)), first.dtype)
         raise Varies
-
-
-def _empty(s: Site) -> Any:
-    return s.g.cast(Tensor(s.g.ConstantOfShape(s.g.integers(s.shape)), s.shape, np.dtype(np.float32)), s.dtype)
 
 
 def _shape(arrays: Sequence[Any]) -> tuple[Any, ...]:

@@ -24,18 +24,19 @@ from .graph import Size, Tensor, Unsupported, Varies, element_type
 OPSET, IR_VERSION = 18, 8
 MOST_BYTES = (1 << 31) - (1 << 20)  # protobuf's limit, less room for the nodes
 
-# An axis is free if the model runs, and takes the same steps, when it is longer by each number of one of these sets.
-# A net may take only multiples of 32, or only sizes up to some limit.
+# An axis is free if the model runs when it is longer by each number of one of these sets. A net may take only multiples
+# of 32, or only sizes up to some limit. At every length at which it does run, it must take the same steps.
 BATCH_GROWTHS, OTHER_GROWTHS = [(1, 2)], [(32, 96), (1, 6, 11, 20)]
+FAR_GROWTHS, FAR_ELEMENTS = (11, 37, 258), 2_000_000  # these are tried too while the inputs stay this small
 
 Axes = list[tuple[int, int]]  # each the number of an input, and one of its axes
 
 
-def export(model: Callable[..., Any], path: files.PathLike, *examples: Any) -> None:
+def export(model: Callable[..., Any], path: files.PathLike, *examples: Any, free_axes: bool = True) -> None:
     """Write what `model(*examples)` computes as an ONNX file. A Module is exported in eval mode, and is not changed.
 
-    The axes of the inputs are free wherever the model allows. Dicts among the examples, and a dict result, give the
-    inputs and the outputs their names.
+    The axes of the inputs are free wherever the model allows, unless `free_axes` is false. Dicts among the examples,
+    and a dict result, give the inputs and the outputs their names.
     """
     if not callable(model) or not any(map(is_array, trees.leaves(examples))):
         raise TypeError("export: needs a model, a path and example arrays, as in onnx.export(model, 'model.onnx', x)")
@@ -48,25 +49,34 @@ def export(model: Callable[..., Any], path: files.PathLike, *examples: Any) -> N
         return trace_for_export(model, *trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, examples))
 
     with files.blaming("export"):
-        programs = [traced(arrays)]
+        programs = [traced(arrays), traced(arrays)]
         try:
             conversion = Conversion(programs, names, held)
             _ = [element_type(x.dtype) for x in (*conversion.inputs, *conversion.outputs)]
         except Unsupported as reason:
             raise ValueError(f"an array {reason} has no ONNX form") from None
-        for axes in (waiting := _candidates(arrays)):
-            more = _grown(traced, arrays, axes)
+        except Varies:
+            raise ValueError(
+                "the model did something else the second time; does it draw from NumPy's generator?"
+            ) from None
+
+        def set_free(axes: Axes) -> bool:
+            nonlocal conversion
             with contextlib.suppress(Varies, ValueError):
-                if more:
+                if more := _at_other_lengths(traced, arrays, axes):
                     conversion = Conversion(programs + more, names, held)
-                    programs += more
-                    continue
-            waiting += [[axis] for axis in axes] if len(axes) > 1 else []
+                    programs.extend(more)
+                    return True
+            return False
+
+        for group in _candidates(arrays) if free_axes else ():
+            if len(bound := [axis for axis in group if not set_free([axis])]) > 1:
+                set_free(bound)
         files.write(path, _serialized(conversion, programs[0].result, type(model).__name__))
 
 
 def _candidates(arrays: Sequence[Any]) -> list[Axes]:
-    """Axes of one length, and in one place, are first tried together. Channels are never free."""
+    """Groups of axes of one length and in one place, which may be free together if not alone. Channels never are."""
     groups: dict[tuple[int, int], Axes] = {}
     for number, x in enumerate(arrays):
         for axis, length in enumerate(x.shape):
@@ -75,20 +85,29 @@ def _candidates(arrays: Sequence[Any]) -> list[Axes]:
     return list(groups.values())
 
 
-def _grown(traced: Callable[[Sequence[Any]], Program], arrays: Sequence[Any], axes: Axes) -> list[Program]:
-    """The programs for longer `axes`, or none if the model does not take them."""
-    programs, free = [], False
-    for growths in OTHER_GROWTHS if axes[0][1] else BATCH_GROWTHS:
-        worked = 0
-        for growth in growths:
-            longer = list(arrays)
-            for number, axis in axes:  # repeating the example keeps labels and indices valid
-                longer[number] = longer[number].take(range(longer[number].shape[axis] + growth), axis, mode="wrap")
-            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-                programs.append(traced(longer))
-                worked += 1
-        free |= worked == len(growths)
-    return programs if free else []
+def _at_other_lengths(traced: Callable[[Sequence[Any]], Program], arrays: Sequence[Any], axes: Axes) -> list[Program]:
+    """The programs for other lengths of `axes`, or none if the model does not take them."""
+    programs, length = [], arrays[axes[0][0]].shape[axes[0][1]]
+
+    def runs(new_length: int) -> bool:
+        resized = list(arrays)
+        for number, axis in axes:  # repeating the example keeps labels and indices valid
+            resized[number] = resized[number].take(range(new_length), axis, mode="wrap")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                programs.append(traced(resized))
+        except Exception:
+            return False
+        return True
+
+    sets = OTHER_GROWTHS if axes[0][1] else BATCH_GROWTHS
+    if not [growths for growths in sets if all(runs(length + growth) for growth in growths)]:
+        return []
+    elements = sum(x.size for x in arrays) / length
+    far = [length + growth for growth in FAR_GROWTHS if elements * (length + growth) <= FAR_ELEMENTS]
+    for new_length in sorted({1, (length + 1) // 2, *far} - {length}):
+        runs(new_length)
+    return programs
 
 
 def _leaf_names(tree: Any, name: str) -> Iterator[str]:

@@ -139,6 +139,7 @@ def _interpolate(
                     [g.cast(k, float) for k in (n, factors[axis - 2])],
                 )
                 count = g.cast(Tensor(g.Floor(g.Mul(*wide)), (), np.dtype(float)), np.float32)
+                step = g.Where(g.Equal(count, g.cast(n, np.float32)), g.cast(1, np.float32), step)
             places = g.Floor(g.Mul(g.Range(g.cast(0, np.float32), count, g.cast(1, np.float32)), step))
             places = Tensor(g.Min(places, g.Sub(g.cast(n, np.float32), g.cast(1, np.float32))), (m,), np.dtype("f"))
             x = g.Gather(x, g.cast(places, np.int64), axis=axis)

@@ -41,6 +41,8 @@ def _transpose(s: Site, x: Tensor) -> Any:
 
 @converts(BroadcastTo)
 def _broadcast(s: Site, x: Tensor) -> Any:
+    if 0 in s.shape:  # ONNX Runtime would not expand a length of 1 to 0
+        return s.g.cast(Tensor(s.g.ConstantOfShape(s.g.integers(s.shape)), s.shape, np.dtype(np.float32)), s.dtype)
     return s.g.Expand(x, s.g.integers(s.shape))
 
 
@@ -66,8 +68,8 @@ def _pad(s: Site, x: Tensor, pad_width: Any, mode: Any = "constant", *, constant
     if mode not in ("constant", "edge", "reflect") or widths.dtype.kind != "i" or np.ndim(constant_values):
         return NotImplemented
     widths = np.broadcast_to(widths, (x.ndim, 2))
-    shortest = [min(n.samples) if isinstance(n, Size) else n for n in x.shape]
-    if mode == "reflect" and (widths.max(1) >= shortest).any():
+    lengths = [n.samples[0] if isinstance(n, Size) else n for n in x.shape]
+    if mode == "reflect" and (widths.max(1) >= lengths).any():
         return NotImplemented
     return s.g.Pad(x, s.g.integers(widths.T.ravel().tolist()), s.g.cast(constant_values, s.dtype), mode=mode)
 

@@ -25,7 +25,7 @@ layer { name: "f" type: "InnerProduct" bottom: "p" top: "y"
 HEAD = 'input: "x" input_dim: [1, 1, 4, 4]\n'
 V1 = f"""{HEAD}layers {{ name: "c" type: CONVOLUTION bottom: "x" top: "c" blobs_lr: 1 blobs_lr: 2 weight_decay: 1
   convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 }} }}
-layers {{ name: "r" type: RELU bottom: "c" top: "c" }}
+layers {{ name: "r" type: 18 bottom: "c" top: "c" }}
 layers {{ name: "p" type: POOLING bottom: "c" top: "p" pooling_param {{ kernel_size: 2 stride: 2 }} }}
 layers {{ name: "f" type: INNER_PRODUCT bottom: "p" top: "y" inner_product_param {{ num_output: 3 }} }}"""
 V0 = f"""{HEAD}layers {{ layer {{ name: "pad" type: "padding" pad: 1 }} bottom: "x" top: "padded" }}
@@ -273,3 +273,12 @@ def test_mutated_files_load_or_raise_a_value_error(weights, tmp_path):
         with contextlib.suppress(ValueError):
             from_text(tmp_path, NET, weights[1])
     assert loaded > 50
+
+
+def test_a_layers_own_phase_and_a_guess_that_was_relied_on(tmp_path):
+    net = from_text(tmp_path, HEAD + 'layer { type: "Dropout" phase: TEST bottom: "x" top: "y" }', phase="train")
+    close(net(X)["y"], X)
+    net = from_text(tmp_path, FED.replace("of_a_fork", "crop_size: 4 of_a_fork"))
+    net.load_state_dict(net.state_dict())
+    with pytest.raises(ValueError, match="has been saved or loaded"):
+        net(X, [0, 1])

@@ -10,6 +10,8 @@ from tests.formats.caffe.vectors import LAYER_NETS, MODELS, agree, layer_net, pu
 from tests.formats.onnx.runtime import Exported
 from tests.helpers import normal
 
+RNG = np.random.default_rng(0)
+
 
 def floats(*shape):
     return normal(*shape, dtype=np.float32)
@@ -102,3 +104,49 @@ def test_published_caffe_models(name, tmp_path):
     larger = {key: np.concatenate([x, x[:1]]) for key, x in inputs.items()}
     for got, wanted in zip(exported.run(larger), exported.model(larger).values(), strict=True):
         agree(got, wanted.data)
+
+
+def with_a_changing_mask(x):
+    mask, ys = np.ones(3, bool), []
+    for i in range(3):
+        mask[i] = False
+        ys.append(np.where(mask, x, 0))
+    return ys
+
+
+@pytest.mark.parametrize(
+    "model, other",
+    [
+        (with_a_changing_mask, 5),
+        (lambda x: np.concatenate([x[:4], x[4:] * 2]), 8),
+        (lambda x: np.concatenate([np.sin(x[i : i + 8]) for i in range(0, len(x), 8)]), 20),
+        (lambda x: x[: len(x) // 4 + 1], 9),
+        (lambda x: x - x.mean(0) if len(x) > 1 else x, 1),
+    ],
+)
+def test_a_batch_is_either_fixed_or_right(model, other, tmp_path):
+    exported = Exported(tmp_path, model, floats(2, 3))
+    exported.check(floats(other if exported.shapes["x"][0] == "batch" else 2, 3))
+
+
+def test_inputs_of_one_length_are_not_tied_without_need(tmp_path):
+    def attend(q, k):
+        return F.scaled_dot_product_attention(q, k, k, is_causal=True)
+
+    Exported(tmp_path, attend, floats(1, 5, 4), floats(1, 5, 4)).check(floats(2, 1, 4), floats(2, 7, 4))
+    onnx.export(attend, tmp_path / "fixed.onnx", floats(1, 5, 4), floats(1, 5, 4), free_axes=False)
+    assert b"batch" not in (tmp_path / "fixed.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: x[x > 0].sum(),
+        lambda x: x * x[x > 0].size,
+        lambda x: x * len(np.unique(x)),
+        lambda x: x + RNG.random(3),
+    ],
+)
+def test_what_would_be_frozen_by_mistake_is_refused(model, tmp_path):
+    with pytest.raises(ValueError, match=r"no ONNX form|something else the second time"):
+        onnx.export(model, tmp_path / "model.onnx", np.zeros(3, np.float32))

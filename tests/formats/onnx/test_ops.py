@@ -30,7 +30,8 @@ EXPRESSIONS = """
     np.argsort(a, 1); a @ b.mT; np.einsum('nchw,nchw->nh', a, b); np.tensordot(a, w[..., 0, 0], (1, 1))
     a.reshape(len(a), -1); a.reshape(-1, 2, 2, *a.shape[2:]); a.ravel().reshape(a.shape); a.transpose(3, 0, 2, 1)
     np.broadcast_to(w[0, :, :1, :1], a.shape) * a; np.stack([a, b], 2); np.concatenate([a, b], -1); np.split(a, 2, 1)
-    np.zeros_like(a); np.ones_like(a); np.full_like(a, 2); written(np.empty_like(a), np.s_[:], a); a + np.zeros(a.shape, 'f')
+    np.zeros_like(a); np.ones_like(a); np.full_like(a, 2); written(np.empty_like(a), np.s_[:], a)
+    a + np.zeros(a.shape, 'f')
     a * np.arange(a.shape[3], dtype='f'); np.pad(a, 1); np.pad(a, [(0, 0), (0, 0), (1, 2), (2, 1)], 'reflect')
     np.pad(a, 1, 'edge'); np.tile(a, (2, 1)); a.repeat(2, 2); np.roll(a, -2, 3); np.flip(a, 2); np.take(a, [2, 0], 1)
     np.take_along_axis(a, np.argsort(b, 1), 1); a[:, 1, None, 2:-1, ::2]; a[..., : a.shape[3] // 2]; a[:, [0, 2], :, 1]

@@ -110,7 +110,7 @@ class BatchNorm(SameShape):
 
     def forward(self, x: NdArray) -> NdArray:
         options, columns = self.options, x if x.ndim > 1 else x.reshape(-1, 1)
-        if options.use_global_stats if "use_global_stats" in options else not self.training:
+        if options.use_global_stats if "use_global_stats" in options else not self.in_training:
             mean, variance = _averages(*self.blobs)
             y = F.batch_norm(columns, mean, variance, eps=options.eps)
         else:

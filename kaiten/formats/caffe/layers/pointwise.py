@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import functions as F
 from ....core.arguments import drop_chance
-from ....core.array import NdArray
+from ....core.array import NdArray, asarray
 from ....core.types import Shape
 from ..layer import ENGINE, MANY, SameShape, register
 from ..schema import Enum, Options
@@ -19,8 +19,15 @@ def _activation(kind: str, function: Any, block: str = "", **fields: Any) -> Non
     def forward(self: SameShape, x: NdArray) -> Any:
         return function(x, **{name: getattr(self.options, name) for name in fields})
 
+    def top_shapes(self: SameShape, bottom: Shape) -> list[Shape]:
+        with np.errstate(all="ignore"):
+            forward(self, asarray(np.ones((1,) * len(bottom))))  # so that bad options are found as the file loads
+        return [bottom]
+
     settings = {block: fields | dict(engine=ENGINE)} if block else {}
-    globals()[kind] = register(kind)(type(kind, (SameShape,), dict(settings=settings, forward=forward)))  # for pickle
+    globals()[kind] = register(kind)(
+        type(kind, (SameShape,), dict(settings=settings, forward=forward, top_shapes=top_shapes))
+    )  # for pickle
 
 
 def _log_of(base: float) -> float:
@@ -59,10 +66,13 @@ _activation("Threshold", F.threshold, "threshold_param", threshold=0.0)
 class Dropout(SameShape):
     settings = {"dropout_param": dict(dropout_ratio=0.5, scale_train=True, engine=ENGINE)}
 
+    def __init__(self, description: Options) -> None:
+        super().__init__(description)
+        self.ratio = drop_chance("Dropout", self.options.dropout_ratio)
+
     def forward(self, x: NdArray) -> NdArray:
-        ratio = drop_chance("Dropout", self.options.dropout_ratio)
-        y = F.dropout(x, ratio, self.training)
-        return y if self.options.scale_train else y * (1 - ratio)  # Faster R-CNN's fork scales at test time instead
+        y = F.dropout(x, self.ratio, self.in_training)
+        return y if self.options.scale_train else y * (1 - self.ratio)  # Faster R-CNN's fork scales at test time
 
 
 @register("Eltwise")

@@ -31,6 +31,8 @@ class Pooling(Layer):
         self.ceil = options.ceil_mode and options.round_mode == "CEIL"
         if "ceil_mode" in options and "round_mode" in options and options.ceil_mode != (options.round_mode == "CEIL"):
             raise ValueError("ceil_mode and round_mode contradict each other")
+        if self.kernel and any(map(int.__ge__, self.padding, self.kernel)):
+            raise ValueError(f"the pad {self.padding} must be smaller than the kernel {self.kernel}")
         sized = any(name in options for name in ("kernel_size", "kernel_h", "kernel_w"))
         if options.global_pooling and (sized or (self.stride, self.padding) != ((1, 1), (0, 0))):
             raise ValueError("global_pooling takes no kernel, stride or pad")
@@ -47,7 +49,7 @@ class Pooling(Layer):
     def forward(self, x: NdArray) -> Any:
         kernel = self.kernel or images(x.shape)[2:]
         if self.options.pool == "STOCHASTIC":
-            return F.stochastic_pool2d(x, kernel, self.stride, self.training)
+            return F.stochastic_pool2d(x, kernel, self.stride, self.in_training)
         if self.options.pool == "AVE":
             return F.avg_pool2d(x, kernel, self.stride, self.padding, self.ceil)
         if len(self.tops) == 1:

@@ -16,7 +16,9 @@ lint: $(VENV)/.kaiten-lint
 	$(BIN)/mypy
 
 bench: torch
+	$(BIN)/python -m pip install --quiet jax
 	$(BIN)/python -m benchmarks --chart docs/benchmark.png
+	$(BIN)/python -m benchmarks.compiling
 
 # The peer for the benchmarks, and for the tests that compare with it.
 torch: $(VENV)/.kaiten

@@ -4,11 +4,15 @@ import numpy as np
 
 
 class Kaiten:
-    def __init__(self, channels_last=False):
+    def __init__(self, channels_last=False, compiled=False):
         import kaiten
 
         self.kt, self.nn, self.F, self.optimizers = kaiten, kaiten.nn, kaiten.functions, kaiten.optimizers
-        self.tanh, self.channels_last = np.tanh, channels_last
+        self.math, self.channels_last = np, channels_last
+        self.compile = kaiten.compile if compiled else lambda f: f
+
+    def value_and_grad(self, f):
+        return self.kt.value_and_grad(self.compile(f))
 
     def array(self, data, requires_grad=False):
         if self.channels_last and data.ndim == 4:
@@ -20,11 +24,21 @@ class Kaiten:
 
 
 class Torch:
-    def __init__(self, channels_last=False):
+    def __init__(self, channels_last=False, compiled=False):
         import torch
 
         self.torch, self.nn, self.F, self.optimizers = torch, torch.nn, torch.nn.functional, torch.optim
-        self.tanh, self.channels_last = torch.tanh, channels_last
+        self.math, self.channels_last = torch, channels_last
+        self.compile = torch.compile if compiled else lambda f: f
+
+    def value_and_grad(self, f):
+        f = self.compile(f)
+
+        def both(x):
+            loss = f(x := x.detach().requires_grad_())
+            return loss.detach(), self.torch.autograd.grad(loss, x)[0]
+
+        return both
 
     def array(self, data, requires_grad=False):
         tensor = self.torch.tensor(data)
@@ -36,4 +50,25 @@ class Torch:
         return model.to(memory_format=self.torch.channels_last) if self.channels_last else model
 
 
-FRAMEWORKS = {"kaiten": Kaiten, "torch": Torch, "kaiten-cl": lambda: Kaiten(True), "torch-cl": lambda: Torch(True)}
+class Jax:
+    """It runs only the workloads that have no layers."""
+
+    def __init__(self):
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        self.jax, self.math, self.array = jax, jax.numpy, jax.numpy.asarray
+
+    def value_and_grad(self, f):
+        return self.jax.jit(self.jax.value_and_grad(f))
+
+
+FRAMEWORKS = {
+    "kaiten": Kaiten,
+    "torch": Torch,
+    "kaiten-cl": lambda: Kaiten(channels_last=True),
+    "torch-cl": lambda: Torch(channels_last=True),
+    "kt.compile": lambda: Kaiten(compiled=True),
+    "torch.compile": lambda: Torch(compiled=True),
+    "jax.jit": Jax,
+}

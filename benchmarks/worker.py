@@ -20,6 +20,7 @@ _imported = 0.0  # the peak of memory once the framework was imported
 class Result(NamedTuple):
     turns: list[float]  # the median step of each turn, in milliseconds
     first_seconds: float  # until the first result
+    second_seconds: float  # and from then until the second
     added_megabytes: float  # the peak of resident memory, above that after the import
     megabytes: float
 
@@ -51,7 +52,9 @@ def _workload(framework, workload, scale, threads=None):
 def _serve(pipe, build, *args):
     step, start = build(*args), time.perf_counter()
     losses, first_seconds, turns = [step()], time.perf_counter() - start, []
-    pipe.send(losses + [step() for _ in range(CHECKED_STEPS - 1)])
+    losses.append(step())
+    second_seconds = time.perf_counter() - start - first_seconds
+    pipe.send(losses + [step() for _ in range(CHECKED_STEPS - 2)])
     while seconds := pipe.recv():
         step()  # the caches are cold after the other processes' turns
         times, end = [], time.perf_counter() + seconds
@@ -60,7 +63,7 @@ def _serve(pipe, build, *args):
             times.append(time.perf_counter() - start)
         turns.append(1000 * statistics.median(times))
         pipe.send(None)
-    pipe.send(Result(turns, first_seconds, peak_megabytes() - _imported, peak_megabytes()))
+    pipe.send(Result(turns, first_seconds, second_seconds, peak_megabytes() - _imported, peak_megabytes()))
 
 
 def _ask(pipe, message):

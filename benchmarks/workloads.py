@@ -47,11 +47,12 @@ def training_step(lib, model, x, classes, make_optimizer, input_grad=False):
     optimizer = make_optimizer(model.parameters())
     labels = lib.array(np.random.default_rng(1).integers(classes, size=len(x)))
     x = lib.array(x, input_grad)
+    loss_of = lib.compile(lambda x, labels: lib.F.cross_entropy(model(x), labels))
 
     def step():
         x.grad = None
         optimizer.zero_grad()
-        loss = lib.F.cross_entropy(model(x), labels)
+        loss = loss_of(x, labels)
         loss.backward()
         optimizer.step()
         return loss.item()
@@ -76,7 +77,7 @@ def tiny_ops(lib, scale):
         w.grad = x.grad = None
         y = x
         for _ in range(round(300 * scale)):
-            y = lib.tanh(y * w + x)
+            y = lib.math.tanh(y * w + x)
         loss = y.sum()
         loss.backward()
         return loss.item() + w.grad[0].item()
@@ -181,11 +182,13 @@ def pooling(lib, batch, channels):
     x = lib.array(normal(batch, channels, 56, 56), requires_grad=True)
     arriving = lib.array(normal(batch, channels, 27, 27, seed=1))
 
+    pools = [lib.compile(lambda x, pool=pool: pool(x, 3, 2)) for pool in (lib.F.max_pool2d, lib.F.avg_pool2d)]
+
     def step():
         corners = 0.0
-        for pool in (lib.F.max_pool2d, lib.F.avg_pool2d):
+        for pool in pools:
             x.grad = None
-            y = pool(x, 3, 2)
+            y = pool(x)
             y.backward(arriving)
             corners += y[-1, -1].sum().item() + abs(x.grad[-1, -1]).sum().item()
         return corners

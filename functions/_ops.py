@@ -4,6 +4,7 @@ from .activation.rectifiers import Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid
 from .activation.softmax import LogSoftmax, Softmax
 from .linear import Linear
+from .loss.classification import CrossEntropy
 from .numpy_api.joining import Concatenate
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
@@ -14,6 +15,7 @@ __all__ = [
     "Average",
     "Bnll",
     "Concatenate",
+    "CrossEntropy",
     "Cumsum",
     "Extreme",
     "Gelu",

@@ -30,6 +30,7 @@ from .history import History  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
 from .notebook.summarizing import summary  # noqa: E402
+from .program.compiling import compile  # noqa: E402
 from .program.steps import Program  # noqa: E402
 from .program.tracer import trace  # noqa: E402
 from .training import fit  # noqa: E402
@@ -44,6 +45,7 @@ __all__ = [
     "Program",
     "array",
     "asarray",
+    "compile",
     "data",
     "debug",
     "draw",

@@ -12,10 +12,12 @@ from . import trees
 from .core.array import NdArray, asarray, wrap
 from .core.call import Call, clock
 from .core.gradients import Pullback, history, maker
-from .core.mode import is_grad_enabled, recording, replaying
+from .core.joining import joined, parted
+from .core.mode import is_grad_enabled, recomputing, recording, replaying
 from .core.primitive import Primitive
 from .core.random import get_rng_state, set_rng_state
 from .core.saved import SMALL_BYTES, sample
+from .core.tracing import tracer
 from .core.types import Plain, Value
 
 
@@ -31,7 +33,7 @@ def recompute(f: Callable[..., Any], *xs: Any) -> Any:
     >>> x.grad
     array(12.)
     """
-    if not is_grad_enabled():
+    if not is_grad_enabled() or tracer.get() is not None:
         return f(*xs)
     function = Recompute(f, xs)
     arrays = [asarray(x) for x in trees.leaves(xs) if _is_array(x)]
@@ -40,14 +42,9 @@ def recompute(f: Callable[..., Any], *xs: Any) -> Any:
         return run.result
     function.first, function.fingerprint = run.joined.data, run.fingerprint
     # The call's inputs are the arguments, and then whatever else on the tape `f` turned out to use.
-    joined = function(*arrays, *map(_placeholder, run.outside))
-    outputs, start = [], 0
-    for y in trees.leaves(run.result):
-        if isinstance(y, NdArray) and y.requires_grad:
-            part, start = joined[start : start + y.size].reshape(y.shape), start + y.size
-            y = (part if y.dtype.kind == "c" else part.real).astype(y.dtype)
-        outputs.append(y)
-    return trees.rebuild(run.result, outputs)
+    whole = function(*arrays, *map(_placeholder, run.outside))
+    parts = iter(parted(whole, run.tracked))
+    return trees.map_leaves(lambda y: next(parts) if isinstance(y, NdArray) and y.requires_grad else y, run.result)
 
 
 def _is_array(x: Any) -> bool:
@@ -70,9 +67,13 @@ class _Run:
                 x.data.flags.writeable = False  # a write would be lost on the caller, or made twice
             self.arguments = [maker(x) for x in copies]
             self.start, remaining = clock(), iter(copies)
-            self.result = f(*trees.map_leaves(lambda x: next(remaining) if _is_array(x) else x, tuple(xs)))
-            tracked = [y.ravel() for y in trees.leaves(self.result) if isinstance(y, NdArray) and y.requires_grad]
-            self.joined: NdArray | None = asarray(np.concatenate(tracked)) if tracked else None
+            token = recomputing.set(True)
+            try:
+                self.result = f(*trees.map_leaves(lambda x: next(remaining) if _is_array(x) else x, tuple(xs)))
+            finally:
+                recomputing.reset(token)
+            self.tracked = [y for y in trees.leaves(self.result) if isinstance(y, NdArray) and y.requires_grad]
+            self.joined = joined(self.tracked) if self.tracked else None
         calls = history([None if self.joined is None else self.joined._call], self.start)
         self.fingerprint = _fingerprint(self.joined, [call for call in calls if call.order >= self.start])
         self.outside = [call for call in calls if call.order < self.start and call not in self.arguments]

@@ -107,7 +107,8 @@ def _run_on(name: str, f: Callable[..., Any], argnums: Argnums, args: Sequence[A
     return _Run(name, partial, [args[n] for n in numbers])
 
 
-def _value_and_grad(name: str, f: Callable[..., Any], argnums: Argnums, args: Any, kwargs: Any) -> tuple[Any, Any]:
+def differentiated(name: str, f: Callable[..., Any], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
+    """What the function that `grad` or `value_and_grad` returns does."""
     run = _run_on(name, f, argnums, args, kwargs)
     if run.y is None or isinstance(run.y, dict | list | tuple):
         raise TypeError(f"{name}: f must return one number, not {type(run.y).__name__}; see kt.vjp and kt.jacobian")
@@ -116,12 +117,13 @@ def _value_and_grad(name: str, f: Callable[..., Any], argnums: Argnums, args: An
         raise ValueError(f"{name}: f must return one number, not shape {y.shape}; sum it, or use kt.jacobian")
     record = run.records()
     grads = run.like_arguments(run.pull([starting_gradient(y, None, name)], record), record)
-    return run.value(), grads if isinstance(argnums, Sequence) else grads[0]
+    grads = grads if isinstance(argnums, Sequence) else grads[0]
+    return grads if name == "grad" else (run.value(), grads)
 
 
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function returns `(f(...), gradient)`, as `scipy.optimize.minimize(jac=True)` wants."""
-    return lambda *args, **kwargs: _value_and_grad("value_and_grad", f, argnums, args, kwargs)
+    return functools.partial(differentiated, "value_and_grad", f, argnums)
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -133,7 +135,7 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     >>> print(kt.grad(kt.grad(lambda x: x**3))(2.0))
     12.0
     """
-    return lambda *args, **kwargs: _value_and_grad("grad", f, argnums, args, kwargs)[1]
+    return functools.partial(differentiated, "grad", f, argnums)
 
 
 def _directions(name: str, what: str, tree: Any, given: Any, likes: Sequence[NdArray]) -> list[NdArray]:

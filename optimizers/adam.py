@@ -6,7 +6,7 @@ import numpy as np
 
 from kaiten.core.types import Plain
 
-from .base import Group, Optimizer, Parameters, State, can_fuse, count_step, fused, slot
+from .base import Group, Optimizer, Parameters, State, count_step, fused, slot
 
 
 class Adam(Optimizer):
@@ -42,7 +42,7 @@ class Adam(Optimizer):
         correction = math.sqrt(1 - beta2**t)
         rate, eps = lr * correction / (1 - beta1**t), group["eps"] * correction
 
-        if can_fuse(p) and not group["amsgrad"]:
+        if self._can_fuse(p) and not group["amsgrad"]:
             fused("adam", [p, grad, m, v], beta1, beta2, rate, eps, shrink, penalty)
             return
         if penalty:

@@ -1,6 +1,7 @@
 """What every optimizer shares: parameter groups, state, and the loop over parameters."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ class Optimizer:
     >>> w.data
     array([ 0.75, -0.75])
     """
+
+    _largest = 0
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -86,6 +89,11 @@ class Optimizer:
         complete = {**self.defaults, **group, "params": params}
         self._check_settings(complete)
         self.param_groups.append(complete)
+        self._largest = max((p.size for p in everything), default=0)
+
+    def _can_fuse(self, p: Plain) -> bool:
+        """A kernel is the faster at any size, but is worth compiling only if some parameter is large."""
+        return wants_kernel(2 * max(p.size, self._largest), p.dtype) and p.flags.carray and p.size > 0
 
     def _parameters(self) -> list[NdArray]:
         return [p for group in self.param_groups for p in group["params"]]
@@ -194,19 +202,14 @@ def decayed(grad: Plain, p: Plain, group: Group) -> Plain:
     return grad + group["weight_decay"] * p if group["weight_decay"] else grad
 
 
-def can_fuse(p: Plain) -> bool:
-    return wants_kernel(2 * p.size, p.dtype) and p.flags.carray
-
-
 def fused(kernel: str, arrays: list[Plain], *settings: float) -> None:
     """Run one of `kernels` on a parameter, its gradient and its state."""
+    size, numbers = arrays[0].size, (*map(float, settings), SMALLEST_NORMAL[arrays[0].itemsize])
+    parallel(_kernel(kernel), size, size, *[contiguous(a).ravel() for a in arrays], numbers)
+
+
+@functools.cache
+def _kernel(name: str) -> Any:
     from . import kernels
 
-    p, tiny = arrays[0], SMALLEST_NORMAL[arrays[0].itemsize]
-    parallel(
-        getattr(kernels, kernel),
-        p.size,
-        p.size,
-        *[contiguous(a).ravel() for a in arrays],
-        (*map(float, settings), tiny),
-    )
+    return getattr(kernels, name)

@@ -2,7 +2,7 @@
 
 from kaiten.core.types import Plain
 
-from .base import Group, Optimizer, Parameters, State, can_fuse, decayed, fused, slot
+from .base import Group, Optimizer, Parameters, State, decayed, fused, slot
 
 
 class SGD(Optimizer):
@@ -31,7 +31,7 @@ class SGD(Optimizer):
 
     def update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
         momentum, dampening = group["momentum"], group["dampening"] if "momentum_buffer" in state else 0
-        if momentum and can_fuse(p):
+        if momentum and self._can_fuse(p):
             settings = group["lr"], momentum, dampening, group["weight_decay"], group["nesterov"]
             fused("momentum", [p, grad, slot(state, "momentum_buffer", p)], *settings)
             return

@@ -33,8 +33,8 @@ class Softmax(AlongAxis):
 
     def fuses(self, x: Plain) -> bool:
         """The kernels take rows: the last axis, or the channels of channels-last images."""
-        in_rows = self.axis == x.ndim - 1 or x.strides[self.axis] == x.itemsize
-        return in_rows and x.size > 0 and wants_kernel(x.size / 2, x.dtype, only="f")
+        wanted = x.size > 0 and wants_kernel(x.size / 2, x.dtype, only="f")
+        return wanted and (self.axis == x.ndim - 1 or x.strides[self.axis] == x.itemsize)
 
     def on_rows(self, kernel: Any, *arrays: Plain) -> Any:
         order = [*(axis for axis in range(arrays[0].ndim) if axis != self.axis), self.axis]

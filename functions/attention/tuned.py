@@ -9,6 +9,7 @@ from kaiten.core.gradients import differentiate
 from kaiten.core.primitive import Primitive
 from kaiten.core.types import Plain, Value
 from kaiten.runtime import buffers
+from kaiten.runtime.kernels import SMALL_WIDTH
 from kaiten.runtime.layout import contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.vectors import VECTOR_BYTES
@@ -27,7 +28,7 @@ def _run(kernel: Any, arrays: tuple[Plain, ...], *args: Any, scores: bool = Fals
     longest = max(*weights.shape[2:], q.shape[3], v.shape[3])
 
     def some_heads(start: int, stop: int) -> None:
-        panel = buffers.scratch("panel", (longest + 1) * kernels.WIDTH * VECTOR_BYTES // q.itemsize, q.dtype)
+        panel = buffers.scratch("panel", (longest + 1) * SMALL_WIDTH * VECTOR_BYTES // q.itemsize, q.dtype)
         extra = [buffers.scratch("band", weights[0, 0].size, q.dtype)] if scores else []
         kernel(start, stop, arrays, *args, *extra, panel, np.empty((3, longest), np.int64))
 

@@ -16,7 +16,7 @@ class Where(Elementwise):
     routes = selects = _takes_scalars = True
 
     def forward(self, call: Call, condition: Plain, x: Any, y: Any) -> Any:
-        call.stack.append(np.array(condition, bool))
+        call.stack.append(condition.astype(bool))
         return np.where(condition, x, y)
 
     def backward(self, call: Call, grad: Value) -> Any:

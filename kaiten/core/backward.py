@@ -74,6 +74,7 @@ def walk(
     oldest: int = 0,
     record: bool = False,
     release: bool = False,
+    unused: Unused | None = None,
     watch: Callable[[Call, Value, Sequence[Value]], None] | None = None,
 ) -> dict[Call, Value]:
     """Send `seed` back from `root`, and return the gradients that reach `targets`, each in memory of its own.
@@ -81,7 +82,8 @@ def walk(
     By default the targets are the calls whose results someone still holds. Gradients go only to the calls in `route`,
     if that is given, and not through calls older than `oldest`. With `record`, the walk is itself put on the tape.
 
-    `watch` is shown each call, the gradient that arrived, and those that its rule returned.
+    `unused` says which elements of the root are used, if not just those where `seed` is not zero. `watch` is shown
+    each call, the gradient that arrived, and those that its rule returned.
 
     Complex gradients travel conjugated. That way the rule of a holomorphic function is `grad * derivative`, as for
     reals.
@@ -96,7 +98,7 @@ def walk(
     with recording(record), np.errstate(all="ignore"), switched(False):
         pending = Pending(record)
         pending.add(root, _conjugate(seed), owned=False)
-        unused = Unused(root, seed, record)
+        unused = unused or Unused(root, seed, record)
         for call, grad, owned in pending:
             if check:
                 check.before_rule(call, grad)

@@ -15,6 +15,9 @@ paused: ContextVar[int] = ContextVar("paused", default=0)
 # True while `kt.recompute` runs a function for the second time, when running statistics must not move again.
 replaying: ContextVar[bool] = ContextVar("replaying", default=False)
 
+# True in both of those runs, which must take just the same steps.
+recomputing: ContextVar[bool] = ContextVar("recomputing", default=False)
+
 
 def is_grad_enabled() -> bool:
     """Whether operations are being recorded on the tape."""

@@ -30,6 +30,7 @@ class Value:
     tracked: bool
     scalar: bool  # true where NumPy would have a scalar and not a 0-d array
     held: NdArray | None = None
+    fixed: bool = False  # true if what is held is a copy of plain numbers, which nothing can change
 
     def __repr__(self) -> str:
         return f"%{self.number}"
@@ -82,6 +83,10 @@ class Step:
 
     def run(self, arrays: dict[Value, Any]) -> None:
         """Take this step on the tape, and add its results to `arrays`."""
+        if self.records and isinstance(self.op, Function) and self.op._trusted:  # the usual case, with no trees
+            flat = [x if type(x) is not Value else arrays[x] if x.held is None else x.held for x in self.args]
+            arrays[self.result] = apply(self.op, flat)
+            return
         args, kwargs = fill((self.args, self.kwargs), arrays)
         with recording(self.records and is_grad_enabled()):
             result = apply(self.op, args) if isinstance(self.op, Function) else self.op(*args, **kwargs)
@@ -118,7 +123,7 @@ def fill(tree: Any, arrays: dict[Value, Any]) -> Any:
 class Obstacle(NamedTuple):
     what: str
     line: Line
-    value: Value | None = None  # if the obstacle is that this was read
+    value: Value | None = None  # that was read, or the input that was written to
 
     def __str__(self) -> str:
         return f"{self.what}, at {self.line}"
@@ -152,6 +157,11 @@ def needed(steps: Sequence[Step], results: Iterable[Value], effects: bool = True
             live.update(step.inputs)
             kept.append(step)
     return kept[::-1]
+
+
+def selects(steps: Iterable[Step]) -> bool:
+    """Whether some element of an input may have no part in the results."""
+    return any(getattr(step.op, "selects", True) for step in steps)
 
 
 def expanded(steps: Iterable[Step], whole: Callable[[Step], bool] = lambda _: False) -> Iterator[Step]:

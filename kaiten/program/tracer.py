@@ -66,9 +66,9 @@ def stand_ins(examples: Any) -> Any:
     return trees.map_leaves(lambda x: asarray(x).copy("K") if is_array(x) else x, examples)
 
 
-def record(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+def record(f: Callable[..., Any], args: Any, kwargs: Any, active: Tracer | None = None) -> tuple[Program, Any]:
     """The program of `f(*args, **kwargs)`, whose inputs are the NdArrays among those, and its result."""
-    active = Tracer()
+    active = active or Tracer()
     inputs = [active.admit(x) for x in trees.leaves((args, kwargs)) if isinstance(x, NdArray)]
     arguments = active.values(args)
     with listening(active):
@@ -100,6 +100,7 @@ class _Entry:
     source: _Entry | None = None  # what it is a view of,
     view: Step | None = None  # by which step,
     seen: Value | None = None  # and the source's value at that time
+    first: Value | None = None
     born: int = 0
     shared_blindly: bool = False  # true if an opaque step returned a view of it
 
@@ -134,9 +135,10 @@ class Tracer:
         with listening(None):
             value = Value(self.count(), x.shape, x.dtype, x.requires_grad, x._scalar)
         if origin == "held":
-            value.held = wrap(self.frozen(x._array)) if x._borrowed and not value.tracked else x
+            value.fixed = x._borrowed and not value.tracked
+            value.held = wrap(self.frozen(x._array)) if value.fixed else x
         self.made = value.number + 1
-        entry = self.entries[id(x)] = _Entry(x, value, origin, born=value.number)
+        entry = self.entries[id(x)] = _Entry(x, value, origin, first=value, born=value.number)
         return entry
 
     def frozen(self, a: Plain) -> Plain:
@@ -191,8 +193,11 @@ class Tracer:
 
     def apply(self, function: Function, inputs: tuple[Any, ...]) -> NdArray:
         """`Function.__call__`."""
-        inputs = tuple(map(function._operand, inputs))
+        given, inputs = inputs, tuple(map(function._operand, inputs))
         args = self.values(inputs)
+        for before, x, value in zip(given, inputs, args):
+            if x is not before and value.held is not None:  # it was a list or a NumPy scalar
+                value.fixed = True
         with listening(None):
             y = function(*inputs) if isinstance(function, Ufunc) else Function.__call__(function, *inputs)
         step = self.add(function, args, {}, self.enter(y, "step").value)
@@ -264,7 +269,7 @@ class Tracer:
             self.frames[-1].opaque = True
             return
         if base.origin == "input":
-            self.overwrites.append(Obstacle("an argument is written to", users_line()))
+            self.overwrites.append(Obstacle("an argument is written to", users_line(), base.first))
         if unrecorded or base.origin == "held":
             self.obstruct("an array from outside the function, or a tracked one under no_grad, is written to")
         for frame in self.frames[1:]:
@@ -323,7 +328,9 @@ class Tracer:
         entry = self.entries.get(id(x))
         if len(self.frames) > 1 and (entry is None or entry.base.born >= self.frames[-1].start):
             self.frames[-1].opaque = True
-        elif entry is not None and entry.base.origin == "step":
+        elif entry is not None and entry.base.origin != "held":
+            if entry.base.origin == "input":
+                self.overwrites.append(Obstacle("an argument is changed in place", users_line(), entry.base.first))
             self.obstruct("an array is changed in place")
         else:
             self.affect(x, "an array is changed in place")

@@ -68,7 +68,8 @@ if hasattr(os, "register_at_fork"):
 
 def matmul(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None = None) -> Any:
     """`a @ b + bias` for matrices, or stacks of them, whose shapes fit. A `bias` is a vector in the product's dtype."""
-    work = max(a.size * b.shape[-1], b.size * a.shape[-2])
+    are_real = type(a) is type(b) is np.ndarray  # and not the stand-ins of `kt.compile`
+    work = max(a.size * b.shape[-1], b.size * a.shape[-2]) if are_real else 0
     if work > SMALL_PRODUCT:
         dtype = np.result_type(a, b)
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
@@ -78,7 +79,7 @@ def matmul(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None = None) -
             return gemm.matmul(a, b, bias)
     y = a @ b if work <= SMALL_PRODUCT else _share_out(a, b)
     if bias is not None:
-        y += bias
+        y = y + bias if type(y) is not type(bias) else np.add(y, bias, out=y)
     return y
 
 

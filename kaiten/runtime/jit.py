@@ -14,6 +14,8 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+_INSTRUCTIONS = Path(__file__).parent.parent / "program/instructions.py"  # its numbers are compiled into a kernel
+
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would wait for ever for that thread's lock.
     os.register_at_fork(
@@ -31,7 +33,9 @@ def _announce(cached: bool) -> None:
 
 @functools.cache
 def _runtime_checksum() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return zlib.crc32(
+        b"".join(path.read_bytes() for path in [*sorted(Path(__file__).parent.glob("*.py")), _INSTRUCTIONS])
+    )
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]

@@ -4,8 +4,11 @@ import functools
 from typing import Any
 
 from .jit import helper, kernel
-from .tile import tile
+from .tile import SHAPES, tile
 from .vectors import lanes, load, splat, store, transpose_square
+
+SMALL_WIDTH = 2
+SMALL_HEIGHT = SHAPES[SMALL_WIDTH]
 
 
 @helper
@@ -43,9 +46,7 @@ def transpose(start: int, stop: int, source: Any, target: Any, block: int) -> No
 
 
 @helper
-def pack_panel(
-    b: Any, at: int, row_step: int, column_step: int, depth: int, count: int, panel: Any, columns: int
-) -> None:
+def _pack(b: Any, at: int, row_step: int, column_step: int, depth: int, count: int, panel: Any, columns: int) -> None:
     """Copy `count` columns of `b` into the rows of `panel`. One of the two steps is 1."""
     if column_step == 1:
         for k in range(depth):
@@ -85,7 +86,7 @@ def multiply(height: int, width: int) -> Any:
                         )
                     for j in range(part[4], part[5], columns):
                         count = min(columns, part[5] - j)
-                        pack_panel(
+                        _pack(
                             b,
                             b_at + k * b_row_step + j * b_column_step,
                             b_row_step,
@@ -104,6 +105,26 @@ def multiply(height: int, width: int) -> Any:
                             tile(height, width, False, left, (a_rows, r, last), (a_steps, k, end), right, result)
 
     return kernel(multiply)
+
+
+@kernel
+def multiply_small(a: Any, b: Any, c: Any, panel: Any, tables: Any) -> None:
+    """`c = a @ b` for small matrices, each given as `(memory, start, rows, columns, row step, column step)`.
+
+    `panel` is scratch for one row more than `b` has, of `SMALL_WIDTH` vectors, and `tables` is (3, longest side).
+    """
+    rows, depth, columns = a[2], a[3], SMALL_WIDTH * lanes(panel)
+    a_rows, steps, c_rows = tables[0], tables[1], tables[2]
+    for i in range(tables.shape[1]):
+        a_rows[i], steps[i], c_rows[i] = i * a[4], i * a[5], i * c[4]
+    for j in range(0, columns, lanes(panel)):
+        store(panel, depth * columns + j, lanes(panel), splat(panel, 0))  # where the sums start
+    for j in range(0, b[3], columns):
+        count = min(columns, b[3] - j)
+        _pack(b[0], b[1] + j * b[5], b[4], b[5], depth, count, panel, columns)
+        right, result = (panel, 0, depth * columns), (c[0], c[1] + j, c_rows, count)
+        for r in range(0, rows, SMALL_HEIGHT):
+            tile(SMALL_HEIGHT, SMALL_WIDTH, False, a[:2], (a_rows, r, rows - 1), (steps, 0, depth), right, result)
 
 
 @kernel

@@ -4,9 +4,11 @@ Shapes are always (N, C, H, W), but image kernels read and write memory in the o
 a pixel fill a vector. They return transposed views of it, so a chain of kernels never has to copy.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,13 +22,25 @@ SMALLEST_KERNEL_COST = 8192
 LARGE = 1 << 16  # the size from which `apply_ufunc` pays
 TRANSPOSED_BYTES = 512 << 10  # how much of a matrix is transposed at a time
 
+_symbolic = ContextVar("symbolic", default=False)
+
 
 def wants_kernel(cost: float, dtype: np.dtype[Any], only: str = "fd") -> bool:
     """Whether work of this cost and dtype goes to a Numba kernel rather than to its NumPy reference.
 
     `only` lists the codes of the dtypes that the kernel takes.
     """
-    return cost >= SMALLEST_KERNEL_COST and dtype.char in only
+    return cost >= SMALLEST_KERNEL_COST and dtype.char in only and not _symbolic.get()
+
+
+@contextlib.contextmanager
+def without_kernels() -> Iterator[None]:
+    """Send all work to the NumPy references, which `kt.compile` can follow."""
+    token = _symbolic.set(True)
+    try:
+        yield
+    finally:
+        _symbolic.reset(token)
 
 
 def contiguous(a: NDArray[Any]) -> NDArray[Any]:
@@ -128,7 +142,7 @@ def apply_ufunc(ufunc: np.ufunc, *operands: Any, out: NDArray[Any] | None = None
 
 def sum_rows(matrix: NDArray[Any]) -> Any:
     """`matrix.sum(0)`, as the gradient of a bias is."""
-    if not (matrix.flags.carray and wants_kernel(matrix.size / 4, matrix.dtype)):
+    if not (wants_kernel(matrix.size / 4, matrix.dtype) and matrix.flags.carray):
         return matrix.sum(0, np.promote_types(matrix.dtype, np.float32))  # a sum in float16 stalls at 2048
     from . import kernels
 

@@ -46,6 +46,14 @@ def exp_of_negative(x: Any) -> Any:
 
 
 @helper
+def exp(x: Any) -> Any:
+    """The square of `exp(x / 2)`, which overflows and underflows just where `exp(x)` does."""
+    scale, rest = _split_exp(select(x > 100, 100, x) * 0.5)
+    root = multiply_add(rest, scale, scale)
+    return root * root
+
+
+@helper
 def sigmoid(x: Any) -> Any:
     small = exp_of_negative(select(x > 0, 0 - x, x))
     return select(x > 0, 1, small) / (1 + small)

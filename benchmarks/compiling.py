@@ -1,0 +1,101 @@
+"""Times `kt.compile` beside eager kaiten, eager PyTorch, `torch.compile` and `jax.jit`."""
+
+import argparse
+import os
+import tempfile
+
+import numpy as np
+
+from .frameworks import FRAMEWORKS
+from .report import table
+from .worker import paired_ratio, race, take_turns
+from .workloads import WORKLOADS, normal
+
+
+def gradient_step(lib, loss, x):
+    both, x = lib.value_and_grad(loss), lib.array(x)
+
+    def step():
+        value, grad = both(x)
+        return float(value) + float(np.asarray(grad).flat[0])
+
+    return step
+
+
+def tiny_ops(lib):
+    def loss(arrays):
+        w, x = arrays[0], arrays[1]
+        y = x
+        for _ in range(300):
+            y = lib.math.tanh(y * w + x)
+        return y.sum()
+
+    return gradient_step(lib, loss, normal(2, 16) / 2)
+
+
+def rk4_fit(lib):
+    """The loss of `examples/ode_fit.py` and its gradient: 48 Runge-Kutta steps of a predator-prey model."""
+    math, h = lib.math, 0.25
+    start, counts = lib.array(np.array([10.0, 4.0])), lib.array(np.random.default_rng(0).uniform(1, 9, (49, 2)))
+
+    def loss(log_rates):
+        birth, predation, growth, death = math.exp(log_rates)
+
+        def slope(state):
+            prey, predators = state
+            return math.stack([prey * (birth - predation * predators), predators * (growth * prey - death)])
+
+        states = [start]
+        for _ in range(48):
+            k1 = slope(states[-1])
+            k2 = slope(states[-1] + h / 2 * k1)
+            k3 = slope(states[-1] + h / 2 * k2)
+            k4 = slope(states[-1] + h * k3)
+            states.append(states[-1] + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4))
+        return (math.log(math.stack(states) / counts) ** 2).mean()
+
+    return gradient_step(lib, loss, np.log([0.8, 0.3, 0.15, 0.5]))
+
+
+def small_mlp(lib):
+    return WORKLOADS["small MLP"].build(lib, 1)
+
+
+def _build(framework, workload):
+    return workload(FRAMEWORKS[framework]())
+
+
+def beside_the_peers(options):
+    rows = []
+    for name, workload in [("tiny ops", tiny_ops), ("RK4 fit", rk4_fit), ("small MLP", small_mlp)]:
+        race([(_build, "kt.compile", workload)], 1, 0.001)  # fills the kernel cache
+        frameworks = ["kt.compile", "kaiten", "torch", "torch.compile", "jax.jit"][: 4 if workload is small_mlp else 5]
+        frameworks = [framework for framework in frameworks if framework not in options.without]
+        results = race([(_build, framework, workload) for framework in frameworks], options.turns, 0.12, True)
+        for framework, r in zip(frameworks, results):
+            numbers = r.milliseconds, paired_ratio(r, results[0]), r.first_seconds, r.second_seconds
+            rows.append([name, framework, *(f"{number:.3g}" for number in numbers)])
+    return table(["Workload", "", "Step, ms", "Over kt.compile's", "First result, s", "Second, s"], rows)
+
+
+def beside_eager(options):
+    rows = []
+    for name in [name for name, workload in WORKLOADS.items() if workload.core][2:]:
+        results = take_turns([(framework, name, 1) for framework in ("kaiten", "kt.compile")], options.turns, 0.1, True)
+        rows.append([name, f"{paired_ratio(*results):.2f}"])
+    return table(["Workload", "Eager time over compiled"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.compiling", description=__doc__)
+    parser.add_argument("--turns", type=int, default=9)
+    parser.add_argument("--without", nargs="*", default=[], choices=["torch.compile", "jax.jit"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:  # a new model has no entry in PyTorch's cache
+        os.environ |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        print(beside_the_peers(options), flush=True)
+    print(beside_eager(options))
+
+
+if __name__ == "__main__":
+    main()

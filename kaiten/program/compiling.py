@@ -1,0 +1,188 @@
+"""`compile`: record a function once for each signature, and replay that."""
+
+from __future__ import annotations
+
+import functools
+import types
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+from .. import transforms, trees
+from ..core.array import NdArray, asarray
+from ..core.call import clock
+from ..core.debugging import debugging
+from ..core.mode import paused, recomputing
+from ..core.tracing import tracer
+from ..nn import Module
+from .replaying import Replay
+from .steps import Diverged, is_array
+from .surroundings import Surroundings
+from .tracer import Tracer, record
+
+MOST_SIGNATURES = 16
+MOST_VARIANTS = 4  # of one signature, such as a model in train mode and in eval mode
+MOST_MISSES = 24  # in a row, after which only every so many new signatures are recorded
+
+
+def compile(f: Callable[..., Any]) -> Any:
+    """A callable with the values and gradients of the function or Module `f`, as one entry on the tape, and faster.
+
+    The first call with each signature of shapes, dtypes and settings runs `f` and records it. Later ones replay that,
+    mostly in one precompiled loop. Where a replay could be wrong, `f` runs as it is, with a warning.
+
+    >>> fast = kt.compile(lambda x: np.sum(np.tanh(x) ** 2))
+    >>> print(kt.grad(fast)(0.0), kt.grad(fast)(1.0).round(4))
+    0.0 0.6397
+    """
+    if not callable(f) or isinstance(f, type):
+        raise TypeError(f"compile: needs a function or a Module, got {f!r}")
+    if isinstance(f, functools.partial) and f.func is transforms.differentiated:  # a backward pass cannot be recorded
+        return functools.partial(f.func, f.args[0], compile(f.args[1]), *f.args[2:], **f.keywords)
+    return f if isinstance(f, Compiled) else CompiledModule(f) if isinstance(f, Module) else CompiledFunction(f)
+
+
+class _Recording(NamedTuple):
+    surroundings: Surroundings | None
+    replay: Replay | None  # None where the function has to run as it is
+
+
+class _ByIdentity:
+    def __init__(self, setting: Any) -> None:
+        self.setting = setting
+
+    def __hash__(self) -> int:
+        return id(self.setting)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.setting is self.setting
+
+
+def _signature(tree: Any, arrays: list[NdArray]) -> Any:
+    """All that a recording fixes about the arguments. Their arrays are appended to `arrays`."""
+    if isinstance(tree, NdArray) or is_array(tree):
+        arrays.append(x := tree if isinstance(tree, NdArray) else asarray(tree))
+        return x._array.shape, x._array.dtype, x.requires_grad, x._scalar
+    if isinstance(tree, tuple | list):
+        return type(tree), *[_signature(branch, arrays) for branch in tree]
+    if isinstance(tree, dict):
+        return dict, *[(key, _signature(branch, arrays)) for key, branch in tree.items()]
+    return repr(tree) if isinstance(tree, int | float | complex | str | slice | range | None) else _ByIdentity(tree)
+
+
+class Compiled:
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self.__wrapped__ = f
+        self._recordings: OrderedDict[Any, list[_Recording]] = OrderedDict()
+        self._misses, self._has_warned = 0, False
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.__wrapped__,)  # a copy records afresh, on its own parameters
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if tracer.get() is not None or debugging.get() or recomputing.get():
+            return self.__wrapped__(*args, **kwargs)
+        arrays: list[NdArray] = []
+        key = _signature(args, arrays), _signature(kwargs, arrays) if kwargs else None, not paused.get()
+        for surroundings, replay in (variants := self._recordings.get(key, [])):
+            if surroundings is None or replay is None:
+                return self.__wrapped__(*args, **kwargs)
+            if surroundings.are_unchanged() and replay.is_current():
+                self._misses = 0
+                self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
+                try:
+                    return replay(arrays)
+                except Diverged as reason:
+                    self._give_up(variants, reason)
+                return self.__wrapped__(*args, **kwargs)
+        self._misses += 1
+        if self._misses > MOST_MISSES and self._misses % MOST_MISSES:
+            self._warn(
+                "a shape, a Python number or a variable that it reads changes at every call; pass numbers as arrays"
+            )
+            return self.__wrapped__(*args, **kwargs)
+        self._recordings[key] = variants
+        while len(self._recordings) > MOST_SIGNATURES:
+            self._recordings.popitem(last=False)
+        return self._record(variants, arrays, args, kwargs)
+
+    def _record(self, variants: list[_Recording], arrays: list[NdArray], args: Any, kwargs: Any) -> Any:
+        f, start, active = self.__wrapped__, clock(), Tracer()
+        settings = [leaf for leaf in trees.leaves((args, kwargs)) if not is_array(leaf)]
+        before, copies = Surroundings(f, *settings), [x.copy("K") for x in arrays]
+        remaining = iter(copies)
+        given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, (args, kwargs))
+        try:
+            program, result = record(f, given[0], given[1], active)
+        except (AttributeError, TypeError) as error:  # it may need plain arrays, where a trace gives it NdArrays
+            if any(frame.effects for frame in active.frames):
+                raise
+            result = f(*args, **kwargs)
+            self._give_up(variants, f"it fails when its plain arrays are NdArrays ({error})")
+            return result
+        replay = Replay(program)
+        for x, copy, value in zip(arrays, copies, program.inputs):
+            if any(obstacle.value is value for obstacle in program._overwrites):
+                x[...] = copy
+        opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex | str))]
+        reasons = [*program.obstacles, *program._overwrites, before.side_effect(replay.effects)]
+        reasons += [f"it returns a {type(y).__name__}, and not arrays in lists, tuples or dicts" for y in opaque]
+        if reason := next(filter(None, reasons), None):
+            self._give_up(variants, reason)
+            return result
+        variants[:] = [_Recording(Surroundings(f, *settings), replay), *variants[: MOST_VARIANTS - 1]]
+        return replay.enclosed(result, arrays, start)
+
+    def _give_up(self, variants: list[_Recording], reason: object) -> None:
+        variants[:] = [_Recording(None, None)]
+        self._warn(reason, stacklevel=5)
+
+    def _warn(self, reason: object, stacklevel: int = 3) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            name = getattr(self.__wrapped__, "__name__", type(self.__wrapped__).__name__)
+            warnings.warn(f"compile: {name} runs eagerly, because {reason}", stacklevel=stacklevel)
+
+
+class CompiledFunction(Compiled):
+    def __init__(self, f: Callable[..., Any]) -> None:
+        super().__init__(f)
+        functools.update_wrapper(self, f, updated=())
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+
+class CompiledModule(Compiled, Module):
+    """It has the parameters, the state and the attributes of the Module that it was made from."""
+
+    __wrapped__: Module
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        return self.__wrapped__._members()
+
+    def _walk(self, path: str = "", above: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
+        return self.__wrapped__._walk(path, above)
+
+    @property
+    def training(self) -> bool:  # type: ignore[override]
+        return self.__wrapped__.training
+
+    def train(self, mode: bool = True) -> Self:
+        self.__wrapped__.train(mode)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            vars(self)[name] = value
+        else:
+            setattr(self.__wrapped__, name, value)

@@ -1,0 +1,191 @@
+"""A stretch of steps that the instruction loop runs, and its entry on the tape."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.array import plain, wrap
+from ..core.call import Call, clock
+from ..core.gradients import maker
+from ..core.joining import joined, parted
+from ..core.mode import recording
+from ..core.types import Plain
+from ..runtime import buffers
+from ..runtime.layout import contiguous
+from ..runtime.threads import parallel
+from .enclosing import Enclosure
+from .instructions import ALIGNMENT
+from .lowering import Lowering
+from .steps import Step, Value, selects
+
+BLOCK = 1024  # elements: a few dozen such fit the first-level cache
+MOST_IDLE_FRAMES = 4
+
+
+class Stretch:
+    """Has the `run` of a Step. The steps are pure, so it can fall back on them at any time, forward or backward."""
+
+    block = 0
+
+    def __init__(self, steps: Sequence[Step], outputs: Sequence[Value], dtype: np.dtype[Any]) -> None:
+        self.steps, self.outputs, self.dtype, self.selects = steps, outputs, dtype, selects(steps)
+        self.lowered = lowered = Lowering(steps, outputs, dtype, self.block)
+        self.inputs, self.tracked = lowered.inputs, list(lowered.seeds)
+        self.starts: dict[Value, Any] = {x: symbol.start for x in self.inputs for symbol in [lowered.symbols[x]]}
+        given = [*self.starts.values(), *(seed.start for seed in lowered.seeds.values())]
+        self.code = lowered.listing.assemble(lowered.middle, given, [*lowered.results, *lowered.gradients.values()])  # type: ignore[arg-type]
+        self.idle: list[Frame] = []
+        lowered.symbols, lowered.grads, lowered.listing.instructions = {}, {}, []
+        from . import loop
+
+        self.loop = loop
+
+    def run_steps(self, arrays: dict[Value, Any]) -> None:
+        for step in self.steps:
+            step.run(arrays)
+
+    def on_the_tape(self, inputs: Sequence[Plain], parents: Sequence[Call | None]) -> Any:
+        """What `Enclosure.inner_tape` returns."""
+        arrays = {}
+        with recording():
+            for value, x, parent in zip(self.inputs, inputs, parents):
+                stand_in = wrap(x)
+                stand_in._call = parent
+                arrays[value] = stand_in.astype(value.dtype)  # a call of its own, even if two inputs are one array
+            ends, start = [arrays[value]._call for value in self.inputs], clock()
+            self.run_steps(arrays)
+            results = [arrays[y] for y in self.tracked]
+            return maker(results[0] if len(results) == 1 else joined(results)), ends, start
+
+    def run(self, arrays: dict[Value, Any]) -> None:
+        xs = [arrays[x] if x.held is None else x.held for x in self.inputs]
+        frame = (lease := _Lease(self)).frame
+        for place, x in zip(frame.inputs, xs):
+            place[...] = x._array
+        if not self.loop.run(frame.memory, self.code.rows, 0, self.code.middle, self.code.tables, frame.scratch):
+            return self.run_steps(arrays)
+        for y, place in frame.constant_results:
+            arrays[y] = wrap(place.astype(y.dtype)[()] if y.scalar else place.astype(y.dtype))
+        if len(self.tracked) == 1:
+            arrays[self.tracked[0]] = result = _Fused(frame.results[0].copy(), self.selects, (self, lease))(*xs)
+            result._scalar = self.tracked[0].scalar
+        elif self.tracked:
+            whole = _Fused(np.concatenate(frame.results, None), self.selects, (self, lease))(*xs)
+            arrays.update(zip(self.tracked, parted(whole, self.tracked)))
+        return None
+
+
+class Frame:
+    """The memory of one run, with a view of each array that goes in or comes out."""
+
+    def __init__(self, stretch: Stretch) -> None:
+        code, lowered = stretch.code, stretch.lowered
+        raw = np.empty(code.start.size + ALIGNMENT, stretch.dtype)
+        self.memory = raw[-raw.ctypes.data % 64 // raw.itemsize :][: code.start.size]  # on a cache line
+        self.memory[...] = code.start
+        self.scratch, self.lock = np.empty((3, code.longest), np.int64), threading.Lock()
+
+        def view(position: Any, x: Value) -> Plain:
+            shape = lowered.shape_of(x)
+            return self.memory[code.address(position) :][: math.prod(shape)].reshape(shape)
+
+        self.inputs = [view(stretch.starts[x], x) for x in stretch.inputs]
+        results = [(y, view(position, y)) for y, position in zip(stretch.outputs, lowered.results)]
+        self.results = [place for y, place in results if y.tracked]
+        self.constant_results = [(y, place) for y, place in results if not y.tracked]
+        self.seeds = [view(seed.start, y) for y, seed in lowered.seeds.items()]
+        self.gradients = [view(lowered.gradients[x], x) if x in lowered.gradients else None for x in stretch.inputs]
+
+
+class _Lease:
+    """Gives a frame back once no call needs what is in it."""
+
+    __slots__ = ("frame", "idle")
+
+    def __init__(self, stretch: Stretch) -> None:
+        self.idle = stretch.idle
+        try:
+            self.frame = self.idle.pop()
+        except IndexError:
+            self.frame = Frame(stretch)
+
+    def __del__(self) -> None:
+        if len(self.idle) < MOST_IDLE_FRAMES and hasattr(self, "frame"):
+            self.idle.append(self.frame)
+
+
+class _Fused(Enclosure):
+    def inner_tape(self, call: Call) -> Any:
+        stretch, lease = call.stack[0]
+        return stretch.on_the_tape([x.copy() for x in lease.frame.inputs], call.stack[1])
+
+    def backward(self, call: Call, grad: Any) -> Any:
+        if not call.is_recorded:
+            stretch, lease = call.stack[0]
+            frame, code, start = lease.frame, stretch.code, 0
+            with frame.lock:
+                if len(frame.seeds) == 1:
+                    frame.seeds[0][...] = grad
+                else:
+                    for seed in frame.seeds:
+                        seed.flat = grad[start : (start := start + seed.size)]
+                if stretch.loop.run(frame.memory, code.rows, code.middle, len(code.rows), code.tables, frame.scratch):
+                    return tuple([g if g is None else g.copy() for g in frame.gradients])
+        return super().backward(call, grad)
+
+
+class Blocks(Stretch):
+    """Elementwise steps on large arrays of one shape, with one result. Backward computes the forward part afresh."""
+
+    block = BLOCK
+
+    def sweep(self, end: int, xs: Sequence[Plain], grad: Plain | None, outputs: Sequence[int]) -> Any:
+        """Run the instructions up to `end`, and return the arrays at the positions `outputs`, unless a check fails."""
+        code, model = self.code, next(x for x in xs if x.size > 1)
+        order = buffers.memory_order(model)
+        given: list[Any] = [
+            *zip(xs, self.starts.values()),
+            *[(grad, seed.start) for seed in self.lowered.seeds.values() if grad is not None],
+        ]
+        large = [(contiguous(x.transpose(order).astype(self.dtype, copy=False)), at) for x, at in given if x.size > 1]
+        ys = [buffers.empty(large[0][0].shape, self.dtype) for _ in outputs]
+        reads, writes = (
+            np.array([(x.ctypes.data, code.address(at)) for x, at in ports], np.int64).reshape(-1, 2)
+            for ports in (large, zip(ys, outputs))
+        )
+
+        def some_blocks(start: int, stop: int) -> Any:
+            frame = (lease := _Lease(self)).frame
+            for place, x in zip(frame.inputs, xs):
+                if x.size == 1:
+                    place[...] = x.reshape(())
+            program = code.rows, end, code.tables, frame.scratch
+            return self.loop.run_in_blocks(start, stop, lease.frame.memory, program, reads, writes, BLOCK, model.size)
+
+        passed = parallel(some_blocks, -(-model.size // BLOCK), model.size * end / 4)
+        return [buffers.undo_order(y, order) for y in ys] if all(passed) else None
+
+    def run(self, arrays: dict[Value, Any]) -> None:
+        xs = [arrays[x] if x.held is None else x.held for x in self.inputs]
+        (y,) = self.sweep(self.code.middle, [x._array for x in xs], None, self.lowered.results)
+        arrays[self.outputs[0]] = _Blocked(y, self.selects, self)(*xs) if self.tracked else wrap(y)
+
+
+class _Blocked(Enclosure):
+    keeps_inputs = True
+
+    def inner_tape(self, call: Call) -> Any:
+        return call.stack[0].on_the_tape([plain(x) for x in call.inputs], call.stack[1])
+
+    def backward(self, call: Call, grad: Any) -> Any:
+        blocks = call.stack[0]
+        if not call.is_recorded:
+            places = blocks.lowered.gradients
+            if (grads := blocks.sweep(len(blocks.code.rows), call.inputs, grad, [*places.values()])) is not None:
+                return tuple(map(dict(zip(places, grads)).get, blocks.inputs))
+        return super().backward(call, grad)

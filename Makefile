@@ -2,18 +2,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench torch
+.PHONY: demo test test-quick lint docs bench torch
 
 demo: $(VENV)/.kaiten
 	$(BIN)/kaiten demo
 
 test: $(VENV)/.kaiten-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-quick: $(VENV)/.kaiten $(BIN)/pytest
+	$(BIN)/python -m pytest --quick
 
 lint: $(VENV)/.kaiten-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.kaiten-docs
+	$(BIN)/python -m mkdocs build --strict
 
 bench: torch
 	$(BIN)/python -m pip install --quiet jax
@@ -26,6 +32,9 @@ torch: $(VENV)/.kaiten
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/pytest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "pytest>=8"
 
 $(VENV)/.kaiten: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -1,17 +1,54 @@
 import matplotlib
 import pytest
-from hypothesis import HealthCheck, settings
 
 import kaiten as kt
 from kaiten.runtime import layout, threads
+from tests.helpers import ROOT
 
 matplotlib.use("Agg")
 
-# Seeded, and with no deadline, since an example may have to wait for a compile.
-settings.register_profile(
-    "kaiten", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("kaiten")
+# What `pytest --quick` runs. These need no library beyond kaiten's own and pytest, and compile few kernels.
+QUICK = [
+    "core/test_array.py",
+    "core/test_backward.py",
+    "core/test_debugging.py",
+    "core/test_function.py",
+    "core/test_mode.py",
+    "core/test_saved.py",
+    "core/test_writes.py",
+    "formats/test_checkpoint.py",
+    "functions/test_classic_vectors.py",
+    "nn/test_module.py",
+    "program/test_trace.py",
+    "test_checking.py",
+    "test_packaging.py",
+    "test_transforms.py",
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only a quick set of tests, which needs no extras")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.is_file():
+        return collection_path not in [ROOT / "tests" / name for name in QUICK] or None
+    return None
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        return
+    try:
+        from hypothesis import HealthCheck, settings
+    except ModuleNotFoundError:
+        raise pytest.UsageError('the whole suite needs `pip install -e ".[test]"`; `pytest --quick` does not') from None
+
+    # Seeded, and with no deadline, since an example may have to wait for a compile.
+    settings.register_profile(
+        "kaiten", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+    settings.load_profile("kaiten")
 
 
 @pytest.fixture(autouse=True)

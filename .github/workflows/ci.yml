@@ -1,0 +1,41 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  everything:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq dataset-fashion-mnist graphviz
+      - run: bash .ci/run
+
+  no-extras:
+    name: ${{ matrix.versions }} versions, no extras
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { versions: oldest, python: "3.11", constraints: .ci/oldest.txt }
+          - { versions: newest, python: "3.13", constraints: "" }
+    env:
+      PIP_CONSTRAINT: ${{ matrix.constraints }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make demo
+      - run: make test-quick

@@ -1,0 +1,82 @@
+site_name: kaiten
+site_description: Define-by-run autograd on NumPy and Numba
+use_directory_urls: false # so that site/index.html works without a server
+
+nav:
+  - Home: index.md
+  - Start:
+      - Tutorial: tutorial.md
+      - Coming from PyTorch: from-pytorch.md
+      - Notebooks and debugging: notebooks.md
+      - Examples: examples.md
+  - Gradients:
+      - How the tape works: tape.md
+      - Awkward places: gradients.md
+      - NumPy functions: numpy-functions.md
+  - Models:
+      - Layers: layers.md
+      - Classic layers: classic-layers.md
+      - Training: training.md
+      - Several processes: distributed.md
+  - Speed:
+      - Compiling: compile.md
+      - Performance: performance.md
+  - Formats:
+      - Checkpoints: checkpoints.md
+      - Caffe models: caffe.md
+      - Tracing and ONNX: onnx.md
+      - K210: kmodel.md
+  - Project:
+      - Limits: limits.md
+      - Compatibility: compatibility.md
+      - Contributing: contributing.md
+  - API reference: # docs/hooks.py writes each of these from the module that it is named after
+      - reference/kaiten.md
+      - reference/kaiten.functions.md
+      - reference/kaiten.nn.md
+      - reference/kaiten.nn.init.md
+      - reference/kaiten.optimizers.md
+      - reference/kaiten.data.md
+      - reference/kaiten.distributed.md
+      - reference/kaiten.plot.md
+      - reference/kaiten.formats.caffe.md
+      - reference/kaiten.formats.onnx.md
+      - reference/kaiten.formats.kmodel.md
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+exclude_docs: |
+  /*.py
+  __pycache__/
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+hooks: [docs/hooks.py]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: null
+            extensions: [docs/hooks.py:Docstrings]
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 72
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false

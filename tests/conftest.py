@@ -19,7 +19,6 @@ QUICK = [
     "formats/test_checkpoint.py",
     "functions/test_classic_vectors.py",
     "nn/test_module.py",
-    "program/test_trace.py",
     "test_checking.py",
     "test_packaging.py",
     "test_transforms.py",

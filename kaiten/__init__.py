@@ -25,7 +25,7 @@ try:
 finally:
     del __path__[1:]
 
-from . import data, formats, nn, plot  # noqa: E402
+from . import data, distributed, formats, nn, plot  # noqa: E402
 from .history import History  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
@@ -48,6 +48,7 @@ __all__ = [
     "compile",
     "data",
     "debug",
+    "distributed",
     "draw",
     "explain",
     "fit",

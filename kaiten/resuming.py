@@ -1,5 +1,6 @@
 """The checkpoint that `fit` keeps: all that it takes to go on exactly as if there had been no stop."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -8,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from .core.random import generator
+from .distributed import _unwrapped
 from .formats.checkpoint import load, save
 from .history import History
 from .nn import Module, Parameter
 from .optimizers import LRScheduler, Optimizer
+from .ranks import Job
 
 SEARCH_DEPTH = 3
 _PROGRESS = ("last_epoch", "best", "num_bad_epochs", "cooldown_counter")  # in a schedule's state; the rest is settings
@@ -26,6 +29,11 @@ def _generators(path: str, holder: Any, depth: int) -> Iterator[tuple[str, np.ra
             yield from _generators(f"{path}.{name}", value, depth - 1)
 
 
+def layer_generators(model: Module) -> dict[str, np.random.Generator]:
+    found = (_generators(f"model.{name}".rstrip("."), module, SEARCH_DEPTH) for name, module in model.named_modules())
+    return dict(itertools.chain.from_iterable(found))
+
+
 class _Outside(Module):
     """What the optimizer trains beside the model, such as a parameter of the loss."""
 
@@ -38,7 +46,7 @@ class _Outside(Module):
 
 
 class TrainingState:
-    """`data` names the loaders, whose generators are kept too."""
+    """`data` names the loaders, whose generators are kept too. Only rank 0 of the `job` touches the file."""
 
     def __init__(
         self,
@@ -47,25 +55,32 @@ class TrainingState:
         optimizer: Optimizer,
         schedule: LRScheduler | None,
         data: Mapping[str, Any],
+        job: Job,
     ) -> None:
-        if not os.path.isdir(folder := os.path.dirname(os.path.abspath(path))):
+        if not job.rank and not os.path.isdir(folder := os.path.dirname(os.path.abspath(path))):
             raise FileNotFoundError(f"fit: cannot keep a checkpoint at {path}: there is no folder {folder}")
-        self.path = path
+        self.path, self.job, optimizer = path, job, _unwrapped(optimizer)
         self.parts: dict[str, Any] = dict(model=model, outside=_Outside(model, optimizer), optimizer=optimizer)
         self.setup = {"optimizer": type(optimizer).__name__, "schedule": None, "settings": dict(optimizer.defaults)}
         if schedule is not None:
             self.parts["schedule"], self.setup["schedule"] = schedule, type(schedule).__name__
-        holders = {**data, **{f"model.{name}".rstrip("."): module for name, module in model.named_modules()}}
         self.generators = {"kaiten": generator()}
-        for name, holder in holders.items():
+        for name, holder in data.items():
             self.generators.update(_generators(name, holder, SEARCH_DEPTH))
+        self.generators |= layer_generators(model)
+
+    def random_state(self) -> dict[str, Any]:
+        return {_of_rank(self.job.rank, name): rng.bit_generator.state for name, rng in self.generators.items()}
 
     def capture(self) -> dict[str, Any]:
-        random = {name: rng.bit_generator.state for name, rng in self.generators.items()}
+        random = self.random_state()
         return {name: part.state_dict() for name, part in self.parts.items()} | {"random": random, "setup": self.setup}
 
     def save(self, history: History) -> None:
-        state = self.capture()
+        randoms = self.job.gather("saving a checkpoint", self.random_state())
+        if self.job.rank:
+            return
+        state = self.capture() | {"random": {name: value for random in randoms for name, value in random.items()}}
         if not np.isfinite(history["loss"][-1]) or any(np.isnan(a).any() for a in state["model"].values()):
             warnings.warn(f"fit: the training has diverged, so {self.path} is left as it was", stacklevel=3)
         else:
@@ -73,9 +88,10 @@ class TrainingState:
 
     def resume(self) -> History:
         """Load the checkpoint, if there is one. If any part of it does not fit, nothing is changed."""
-        if not os.path.exists(self.path):
+        if not self.job.broadcast("looking for a checkpoint", os.path.exists(self.path)):
             return History()
-        saved, before = load(self.path), self.capture()
+        saved: Any = self.job.broadcast("reading a checkpoint", None if self.job.rank else load(self.path))
+        before = self.capture()
         keys = set(saved) if isinstance(saved, dict) else set()
         if keys != {*before, "history"}:
             raise ValueError(
@@ -95,7 +111,8 @@ class TrainingState:
             if saved["setup"][part] != self.setup[part]:
                 raise ValueError(f"it is for another kind of {part}: {saved['setup'][part]}, not {self.setup[part]}")
         old, new = (state["setup"]["settings"] | state.get("schedule", {}) for state in (saved, present))
-        if changed := [name for name in new if name not in _PROGRESS and repr(old.get(name)) != repr(new[name])]:
+        changed = [name for name in new if name not in _PROGRESS and repr(old.get(name)) != repr(new[name])]
+        if changed and not self.job.rank:
             kept = ", ".join(f"{name}={old.get(name)!r}" for name in changed)
             warnings.warn(
                 f"fit: resuming from {self.path} with its own settings, not the new ones: {kept}", stacklevel=4
@@ -104,5 +121,11 @@ class TrainingState:
     def restore(self, state: Mapping[str, Any]) -> None:
         for name, part in self.parts.items():
             part.load_state_dict(state[name])
-        for name in self.generators.keys() & state["random"].keys():
-            self.generators[name].bit_generator.state = state["random"][name]
+        for name, rng in self.generators.items():
+            # A rank that the saved run lacked starts from rank 0's generators.
+            if (saved := state["random"].get(_of_rank(self.job.rank, name), state["random"].get(name))) is not None:
+                rng.bit_generator.state = saved
+
+
+def _of_rank(rank: int, name: str) -> str:
+    return f"rank{rank}.{name}" if rank else name

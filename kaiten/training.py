@@ -12,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from . import ranks
 from .core.arguments import integer
 from .core.array import NdArray, asarray, plain
 from .core.mode import recording
 from .data import Batches
+from .distributed import _unwrapped
 from .history import History
-from .nn import Module
+from .nn import BatchNorm1d, BatchNorm2d, Module
 from .optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
 from .progress import Progress
 from .resuming import TrainingState
+from .teamwork import Team
 from .trees import leaves
 
 Loss = Callable[[Any, Any], NdArray]
@@ -53,19 +56,26 @@ def fit(
 
     In a notebook the curves are drawn as they grow. Ctrl-C stops the training after the present step, and the history
     so far is returned.
+
+    With a `DataParallel` optimizer the ranks train together. All return the same model and history, which covers every
+    rank's samples, and only rank 0 shows progress and touches the checkpoint.
     """
     epochs = integer("fit", "epochs", epochs, 0)
-    train = _batches("train", train, epochs, shuffle=True)
-    validation = None if validation is None else _batches("validation", validation, epochs, shuffle=False)
-    if schedule is not None and schedule.optimizer is not optimizer:
+    team = Team(model, optimizer, loss)
+    job = team.job
+    has_norm = any(isinstance(module, BatchNorm1d | BatchNorm2d) for module in model.modules())
+    train = _batches("train", train, epochs, job, shuffle=True, least=2 * job.size if has_norm else 2)
+    validation = None if validation is None else _batches("validation", validation, epochs, job, shuffle=False)
+    if schedule is not None and _unwrapped(schedule.optimizer) is not _unwrapped(optimizer):
         raise ValueError("fit: the schedule was made for another optimizer")
     loaders = dict(train=train, validation=validation)
-    state = None if checkpoint is None else TrainingState(checkpoint, model, optimizer, schedule, loaders)
+    state = None if checkpoint is None else TrainingState(checkpoint, model, optimizer, schedule, loaders, job)
     frozen = [module for module in model.modules() if model.training and not module.training]
+    team.start(f"{epochs} epochs, validation={validation is not None}, checkpoint={state is not None}")
     history = History() if state is None else state.resume()
     done = min(len(history.get("loss", ())), epochs)
     steps = len(train) if isinstance(train, Sized) else None
-    shown = Progress(history, steps and steps * epochs, done * (steps or 0), progress)
+    shown = Progress(history, steps and steps * epochs, done * (steps or 0), progress and not job.rank)
 
     def after_step() -> None:
         if schedule is not None and schedule.per_batch:
@@ -79,9 +89,11 @@ def fit(
                 model.train()
                 for module in frozen:
                     module.training = False
-                metrics = _run_epoch(model, train, loss, optimizer, check_interrupt, after_step)
+                team.part_generators()
+                metrics = _run_epoch(team, model, train, loss, optimizer, check_interrupt, after_step)
+                team.average_buffers()
                 if validation is not None:
-                    measured = _run_epoch(model.eval(), validation, loss, None, check_interrupt, lambda: None)
+                    measured = _run_epoch(team, model.eval(), validation, loss, None, check_interrupt, lambda: None)
                     metrics |= {f"val_{name}": value for name, value in measured.items()}
                 if isinstance(schedule, ReduceLROnPlateau):
                     watched = "accuracy" if schedule.mode == "max" else "loss"
@@ -95,9 +107,12 @@ def fit(
                 if state is not None:
                     state.save(history)
                 shown.end_epoch(metrics)
-            check_interrupt()
+            team.finish(check_interrupt)
     except KeyboardInterrupt:
+        if job.size > 1 and not team.stopped:  # the other ranks may be anywhere in a step
+            raise
         history.interrupted = True
+        team.average_buffers()
     model.eval()
     return history
 
@@ -108,48 +123,62 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, np.ndarray | NdArray)
 
 
-def _batches(name: str, data: Iterable[Any], epochs: int, shuffle: bool) -> Iterable[Any]:
+def _batches(
+    name: str, data: Iterable[Any], epochs: int, job: ranks.Job, shuffle: bool, least: int = 2
+) -> Iterable[Any]:
     # A list of batches and a tuple of arrays are told apart by what the first entry holds.
     if isinstance(data, tuple | list) and data and _is_array(data[0]):
-        sizes = (size for size in itertools.count(64) if len(data[0]) % size != 1 or len(data[0]) == 1)
-        return Batches(*data, batch_size=next(sizes), shuffle=shuffle)  # batch norm cannot train on a last batch of one
+        # Batch norm cannot train on one sample, so the last batch gets at least `least`.
+        length = len(data[0])
+        sizes = (size for size in itertools.count(max(64, least)) if not 0 < length % size < least or size >= length)
+        return Batches(*data, batch_size=next(sizes), shuffle=shuffle, shard=job.size > 1)
     if isinstance(data, Iterator) and epochs > 1:
         raise TypeError(f"fit: {name} is an iterator, which would be used up after one epoch; pass Batches or a list")
     return data
 
 
 def _run_epoch(
+    team: Team,
     model: Module,
     batches: Iterable[Any],
     loss: Loss,
     optimizer: Optimizer | None,
-    before: Callable[[], object],
+    check_interrupt: Callable[[], object],
     after: Callable[[], object],
 ) -> dict[str, float]:
     """One pass over `batches`, which trains if there is an optimizer. Returns the mean loss, and any accuracy."""
     samples = labelled = correct = 0
     total = 0.0
-    for batch in batches:
-        before()
-        if not isinstance(batch, tuple | list) or len(batch) < 2:
-            raise TypeError("fit: each batch must be a tuple (x, ..., target), as kt.data.Batches(x, y, ...) yields")
-        *inputs, target = batch
-        with recording(optimizer is not None):
-            output = model(*inputs)
-            value = loss(output, target)
+    for batch in team.in_step(batches, check_interrupt):
+        size, weight, value = 0, 0.0, None
+        if batch is not team.NO_BATCH:
+            if not isinstance(batch, tuple | list) or len(batch) < 2:
+                raise TypeError(
+                    "fit: each batch must be a tuple (x, ..., target), as kt.data.Batches(x, y, ...) yields"
+                )
+            *inputs, target = batch
+            size = len(asarray(inputs[0] if _is_array(inputs[0]) else leaves(inputs)[0]))
+        if size or team.job.size == 1:
+            with recording(optimizer is not None):
+                output = model(*inputs)
+                value = loss(output, target)
+            weight = team.weight(target, size)
+            if (hits := _hits(output, target, loss)) is not None:
+                labelled, correct = labelled + hits.size, correct + int(hits.sum())
         if optimizer is not None:
             optimizer.zero_grad()
-            value.backward()
+            if value is not None:
+                value.backward()
+        size, mean = team.combine(size, weight, value, optimizer is not None)
+        if optimizer is not None:
             if not samples and all(p.grad is None for group in optimizer.param_groups for p in group["params"]):
                 raise ValueError("fit: no parameter of the optimizer got a gradient; was it made for another model?")
-            optimizer.step()
-        size = len(asarray(inputs[0] if _is_array(inputs[0]) else leaves(inputs)[0]))
-        samples, total = samples + size, total + size * value.item()
-        if (hits := _hits(output, target, loss)) is not None:
-            labelled, correct = labelled + hits.size, correct + int(hits.sum())
+            team.step()
+        samples, total = samples + size, total + size * mean
         after()
     if not samples:
         raise ValueError(f"fit: there are no {'validation' if optimizer is None else 'training'} samples")
+    labelled, correct = team.job.meet("ending an epoch", labelled, correct).sum(0).tolist()
     return {"loss": total / samples} | ({"accuracy": correct / labelled} if labelled else {})
 
 

@@ -1,7 +1,12 @@
 """`Batches`."""
 
+import warnings
+import weakref
 from collections.abc import Iterator
 
+import numpy as np
+
+from .. import ranks
 from ..core.arguments import integer
 from ..core.array import asarray
 from ..core.random import Seed, generator
@@ -11,18 +16,28 @@ from ..core.types import ArrayLike, Plain
 class Batches:
     """Cuts arrays of one length into batches, as tuples. Each loop over it is one epoch, shuffled afresh if `shuffle`.
 
+    In a program that uses `kaiten.distributed`, the ranks loop together, and each gets its part of every batch of
+    `batch_size`. The parts differ by at most one sample, and some are empty if there are more ranks than samples. With
+    `shard=False` a rank loops by itself, over whole batches.
+
     >>> list(kt.data.Batches([1, 2, 3], [4, 5, 6], batch_size=2))
     [(array([1, 2]), array([4, 5])), (array([3]), array([6]))]
     """
 
     def __init__(
-        self, *arrays: ArrayLike, batch_size: int, shuffle: bool = False, drop_last: bool = False, rng: Seed = None
+        self,
+        *arrays: ArrayLike,
+        batch_size: int,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        rng: Seed = None,
+        shard: bool = True,
     ) -> None:
         self.arrays = [asarray(a).data for a in arrays]
         if len({a.shape[:1] for a in self.arrays}) != 1 or not self.arrays[0].ndim:
             raise ValueError(f"Batches: needs arrays of one length, got shapes {[a.shape for a in self.arrays]}")
         self.batch_size = integer("Batches", "batch_size", batch_size, 1)
-        self.shuffle, self.drop_last = shuffle, drop_last
+        self.shuffle, self.drop_last, self.shard = shuffle, drop_last, shard
         self.rng = None if rng is None else generator(rng)
 
     def __len__(self) -> int:
@@ -30,8 +45,53 @@ class Batches:
         return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[tuple[Plain, ...]]:
-        order = generator(self.rng).permutation(len(self.arrays[0])) if self.shuffle else None
-        for start in range(0, len(self) * self.batch_size, self.batch_size):
-            rows = slice(start, start + self.batch_size)
-            # A batch is always a copy, so that changing it in place cannot change the data set.
-            yield tuple(a[rows].copy() if order is None else a[order[rows]] for a in self.arrays)
+        if self.shard and (job := ranks.current()).size > 1:
+            yield from self._parts(job)
+        else:
+            order = self._order()
+            yield from (self._take(order, start, count) for start, count in self._spans())
+
+    def _order(self) -> Plain | None:
+        return generator(self.rng).permutation(len(self.arrays[0])) if self.shuffle else None
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        starts = range(0, len(self) * self.batch_size, self.batch_size)
+        return ((start, min(self.batch_size, len(self.arrays[0]) - start)) for start in starts)
+
+    def _take(self, order: Plain | None, start: int, count: int) -> tuple[Plain, ...]:
+        rows = slice(start, start + count)
+        # A batch is always a copy, so that changing it in place cannot change the data set.
+        return tuple(a[rows].copy() if order is None else a[order[rows]] for a in self.arrays)
+
+    def _parts(self, job: ranks.Job) -> Iterator[tuple[Plain, ...]]:
+        self._compare_ranks(job)
+        job.part_generators()
+        order = job.broadcast("shuffling", None if job.rank else self._order())
+        shares, loop = job.shares, object()
+        is_uneven = any(count % job.size for _, count in self._spans())
+        try:
+            for start, count in self._spans():
+                counts = [count // job.size + (rank < count % job.size) for rank in range(job.size)]
+                batch = self._take(order, start + sum(counts[: job.rank]), counts[job.rank])
+                shares.deal(loop, counts, batch[0])
+                if is_uneven and not start and len(self) > 1:
+                    shares.uneven_epoch = weakref.ref(batch[0])
+                yield batch
+        finally:
+            shares.loops.pop(loop, None)
+        shares.change([shares.even, *shares.loops.values()][-1])  # back to those of any loop around this one
+
+    def _compare_ranks(self, job: ranks.Job) -> None:
+        """Cutting up data that was already divided among the ranks would leave most of it out."""
+        length = len(self.arrays[0])
+        glimpses = [a.flat[:: a.size // 61 + 1] for a in self.arrays if a.dtype.kind in "biufc"]
+        plan = f"{length} samples in {len(self)} batches of {self.batch_size} with shuffle={bool(self.shuffle)}"
+        advice = "if each rank has data of its own, pass shard=False"
+        try:
+            job.meet("starting a loop over Batches", same=plan)
+        except ValueError as error:
+            raise ValueError(f"{error}; {advice}") from None
+        # One array that agrees is enough, since each rank may have augmented the others.
+        pairs = list(zip(glimpses, job.broadcast("comparing data", glimpses)))
+        if pairs and not any(a.shape == b.shape and np.allclose(a, b, 1e-3, 1e-6, True) for a, b in pairs):
+            warnings.warn(f"Batches: rank {job.rank} holds other data than rank 0; {advice}", stacklevel=4)

@@ -1,0 +1,174 @@
+"""Data-parallel training on MPI. `mpiexec -n 4 python train.py` runs four ranks, and `python train.py` runs one.
+
+The first use of any name here joins the job. From then on `Batches` gives each rank its part of every batch, the ranks
+on one host share its cores, and an exception on one rank ends them all.
+"""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import ranks
+from .core.arguments import number
+from .core.array import NdArray
+from .core.views import protect
+from .optimizers import Optimizer
+
+__all__ = ["DataParallel", "rank", "size"]
+
+
+def rank() -> int:
+    """This process's number, from 0 to `size() - 1`."""
+    return ranks.join().rank
+
+
+def size() -> int:
+    """How many processes `mpiexec` started, or 1 without it."""
+    return ranks.join().size
+
+
+class DataParallel(Optimizer):
+    """`optimizer`, starting from rank 0's parameters and state, and stepping on the mean of all ranks' gradients.
+
+    Each rank counts for its share of the batch that `Batches` gave last, so a loss that is a mean over samples trains
+    as in one process. The settings, the state and the `state_dict` are those of `optimizer`. Alone, it changes nothing.
+
+    >>> w = kt.array([1.0], requires_grad=True)
+    >>> optimizer = kt.distributed.DataParallel(optimizers.SGD([w], lr=0.25))
+    >>> (w * w).sum().backward()
+    >>> optimizer.step()
+    >>> w.data
+    array([0.5])
+    """
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer) or isinstance(optimizer, DataParallel):
+            raise TypeError(f"DataParallel: wraps an optimizer such as SGD or Adam, got {type(optimizer).__name__}")
+        self.optimizer = optimizer
+        self._job = job = ranks.join()
+        self._averaged: list[weakref.ref[Any]] = []  # the gradients that the last mean left
+        self._probed = 0
+        if job.size > 1:
+            self._copy_from_first(self._parameters())
+            state = job.broadcast("sharing an optimizer's state", optimizer.state_dict() if not job.rank else {})
+            if job.rank and (state["state"] or optimizer.state):
+                optimizer.load_state_dict(state)
+            job.part_generators()
+            job.shares.before_each_change(self._average_by_share)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "optimizer":  # while being copied
+            raise AttributeError(name)
+        return getattr(self.optimizer, name)
+
+    def _copy_from_first(self, arrays: Sequence[NdArray]) -> None:
+        self._job.copy_from_first("sharing the starting weights", [protect(a) for a in arrays])
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        self.optimizer.add_param_group(group)
+        self._copy_from_first(self.param_groups[-1]["params"])
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.optimizer.zero_grad(set_to_none)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.optimizer.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self.optimizer.load_state_dict(state_dict)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Average the gradients, unless that has been done, and update. What `closure` returns is this rank's own."""
+        if closure is None:
+            self.average_gradients()
+            return self.optimizer.step()
+
+        def averaging() -> Any:
+            loss = closure()
+            self.average_gradients()
+            return loss
+
+        return self.optimizer.step(averaging)
+
+    def average_gradients(self, weight: float | None = None) -> None:
+        """Make each `.grad` the mean over the ranks now, and not in `step`: to clip the gradients, or to read them.
+
+        `weight` is how much this rank counts, such as the number of samples or tokens that its loss is the mean of. By
+        default it is the rank's share of the present batch. A gradient that no rank has stays None.
+        """
+        weight = None if weight is None else number("average_gradients", "weight", weight, 0, np.finfo(float).max)
+        if self._job.size == 1:
+            return
+        if weight is None and self._has_new_gradients():
+            self._check_shares()
+        self._average(weight)
+
+    def _average_by_share(self) -> None:
+        self._average(None)
+
+    def _has_new_gradients(self) -> bool:
+        known = {id(reference()) for reference in self._averaged}
+        return any(p._grad is not None and id(p._grad) not in known for p in self._parameters())
+
+    def _check_shares(self) -> None:
+        shares = self._job.shares
+        if len(set(shares.loops.values())) > 1:
+            doubt = "two loops over Batches are under way, and split their batches differently"
+        elif not shares.loops and shares.present == shares.even and shares.uneven_epoch() is not None:
+            doubt = "batches that are split unevenly were stored before their use"
+        elif shares.loops and shares.overtaken() is not None:
+            doubt = "the batch before this one, which was split differently, is still in use"
+        else:
+            return
+        warnings.warn(
+            f"DataParallel: {doubt}, so the ranks may be weighted wrongly; call average_gradients(len(x)) before step",
+            stacklevel=4,
+        )
+
+    def _average(self, weight: float | None) -> None:
+        job, parameters = self._job, self._parameters()
+        weight = job.shares.present[job.rank] if weight is None else weight
+        grads = [p._grad for p in parameters]
+        used = np.array([g is not None and weight > 0 for g in grads])
+        # Gradients that were averaged need no second trip, unless the ranks have since changed them in different ways.
+        content = np.nan if self._has_new_gradients() else ranks.checksum(g for g in grads if g is not None)
+        rates = ", ".join(f"{group.get('lr', 0):.6g}" for group in self.param_groups)
+        weights, patterns, contents, probes = job.meet(
+            "averaging gradients",
+            *(weight, zlib.crc32(used.tobytes()), content, self._probe(parameters)),
+            same=f"the learning rates [{rates}] for {ranks.describe(parameters)}",
+        ).T
+        self._probed += 1
+        if (1 - 1e-3) * probes.max() > probes.min() + 1e-6:
+            raise RuntimeError(
+                "DataParallel: the ranks no longer hold the same parameters. Whatever changes them outside step, such "
+                "as load_state_dict, must do the same on every rank"
+            )
+        if (contents == content).all():
+            return
+        if not weights.any():
+            raise ValueError("average_gradients: the weight is 0 on every rank")
+        if (patterns != patterns[0]).any():
+            used = np.any(job.gather("listing the used parameters", used), 0)
+        chosen = np.flatnonzero(used).tolist()
+        share = float(weight / weights.sum())
+        means = job.add_up([grads[i] for i in chosen], [parameters[i].data for i in chosen], share)
+        found = dict(zip(chosen, means))
+        for i, p in enumerate(parameters):
+            p._grad = found.get(i)
+        self._averaged = [weakref.ref(mean) for mean in means]
+
+    def _probe(self, parameters: Sequence[NdArray]) -> float:
+        """A few numbers from each parameter in turn, to see cheaply whether the ranks still agree."""
+        p = parameters[self._probed % len(parameters)].data
+        return float(np.abs(p.flat[:: p.size // 16 + 1]).sum(dtype=float))
+
+
+def _unwrapped(optimizer: Optimizer) -> Optimizer:
+    return optimizer.optimizer if isinstance(optimizer, DataParallel) else optimizer

@@ -1,0 +1,229 @@
+"""What the ranks run: `python -m tests.distributed.programs NAME...` saves each result in the present folder."""
+
+import functools
+import itertools
+import os
+import signal
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kaiten as kt
+import kaiten.functions as F
+from kaiten import nn, optimizers, ranks
+from kaiten.data import Batches
+from kaiten.distributed import DataParallel, rank, size
+from tests.helpers import normal
+
+X = normal(50, 4, dtype=np.float32)
+Y = X[:, :3].argmax(1)
+
+
+def start(*middle):
+    kt.seed(rank())  # so that only a broadcast can make the ranks agree
+    model = nn.Sequential(nn.Linear(4, 8), *middle, nn.Tanh(), nn.Linear(8, 3))
+    return model, DataParallel(optimizers.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=0.01))
+
+
+def by_hand(samples, batch_size, every=1, clip=None):
+    (model, optimizer), norms = start(), []
+    for _ in range(2):
+        for i, (x, y) in enumerate(Batches(X[:samples], Y[:samples], batch_size=batch_size, shuffle=True), 1):
+            (F.cross_entropy(model(x), y) + 0.01 * (model[0].weight ** 2).sum()).backward()
+            if i % every == 0:
+                if clip:
+                    optimizer.average_gradients()
+                    norms.append(optimizers.clip_grad_norm(model.parameters(), clip))
+                optimizer.step()
+                model.zero_grad()
+        optimizer.step()  # on whatever is left over
+        model.zero_grad()
+    return model.state_dict() | {"norms": np.array(norms)}
+
+
+def fitted(train, loss=F.cross_entropy, validation=(X[:1], Y[:1])):
+    model, optimizer = start()
+    schedule = optimizers.ReduceLROnPlateau(optimizer.optimizer, patience=0)
+    history = kt.fit(
+        model, optimizer, train, loss=loss, epochs=3, validation=validation, schedule=schedule, progress=False
+    )
+    return model.state_dict() | {name: np.array(values) for name, values in history.items()}
+
+
+def ragged(labels=Y):
+    return Batches(X, labels, batch_size=7, shuffle=True)  # the last batch has one sample
+
+
+def own_loader():
+    """The later ranks run out of batches first."""
+    batches = [(X[i:j][rank() :: size()], Y[i:j][rank() :: size()]) for i, j in [(0, 20), (20, 49), (49, 50)]]
+    return fitted([batch for batch in batches if len(batch[0])])
+
+
+def unused_parameters():
+    kt.seed(rank())
+    weights = {name: nn.Parameter(normal(4, seed=rank())) for name in ("always", "first", "last", "never")}
+    optimizer = DataParallel(optimizers.AdamW(weights.values(), 0.1))
+    for x, index in Batches(X[:18], np.arange(18), batch_size=6):
+        optimizer.zero_grad()
+        rows = {"always": x, "first": x[index % 6 == 0], "last": x[index == 5]}
+        (sum(np.sin(a @ weights[name]).sum() for name, a in rows.items() if len(a)) / len(x)).backward()
+        optimizer.step()
+    assert weights["never"].grad is None
+    return {name: w.data for name, w in weights.items()}
+
+
+def dtypes_and_closure():
+    ranks.BUFFER_BYTES = 24
+    weights = [nn.Parameter(np.full(shape, 1 + rank(), dtype)) for shape in [(), (3, 4), (0,)] for dtype in "efdF"]
+    optimizer = DataParallel(optimizers.SGD(weights[:2], 0.5))
+    optimizer.add_param_group({"params": weights[2:]})
+    for (x,) in Batches(np.full(6, 0.5), batch_size=6):
+        optimizer.step(lambda x=x: sum(x.mean() * (w * (1 + 1j)).real.sum() for w in weights).backward())
+    assert [w.grad.dtype for w in weights] == [w.dtype for w in weights]
+    ranks.BUFFER_BYTES = 1 << 24
+    return {str(i): w.data for i, w in enumerate(weights)}
+
+
+def changed_after_averaging():
+    w = nn.Parameter(np.zeros(2))
+    optimizer = DataParallel(optimizers.SGD([w], 1.0))
+    mine = X[:7][rank() :: size()]
+    (w * mine[:, :2].mean(0)).sum().backward()
+    optimizer.average_gradients(len(mine))
+    w.grad += rank() - (size() - 1) / 2
+    optimizer.step()
+    return {"w": w.data}
+
+
+def inner_loop():
+    model, optimizer = start()
+    for x, y in Batches(X[:10], Y[:10], batch_size=5):
+        for _ in Batches(X[:9], batch_size=8):
+            pass
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizer.step()
+    return model.state_dict()
+
+
+SAME_AS_ALONE = {
+    "halves": lambda: by_hand(48, 12),
+    "ragged": lambda: by_hand(47, 12),
+    "fewer_samples_than_ranks": lambda: by_hand(49, 12),
+    "accumulation": lambda: by_hand(50, 7, every=3),
+    "clipping": lambda: by_hand(50, 7, every=2, clip=0.5),
+    "fit": lambda: fitted(ragged(), validation=ragged()),
+    "fit_on_arrays": lambda: fitted((np.tile(X, (3, 1))[:130], np.tile(Y, 3)[:130])),
+    "summed_loss": lambda: fitted(ragged(), functools.partial(F.cross_entropy, reduction="sum")),
+    "class_weights": lambda: fitted(ragged(), nn.CrossEntropyLoss([1.0, 5.0, 0.2])),
+    "ignored_labels": lambda: fitted(Batches(X, np.where(np.arange(50) % 10 < 6, -100, Y), batch_size=10)),
+    **{f.__name__: f for f in (own_loader, unused_parameters, dtypes_and_closure, changed_after_averaging, inner_loop)},
+}
+
+
+def facts():
+    start()
+    kt.seed(0)
+    parts = [x for (x,) in Batches(np.arange(15), batch_size=7, shuffle=True)]
+    kt.seed(0)
+    whole = [x for (x,) in Batches(np.arange(15), batch_size=7, shard=False)]
+    model, optimizer = start(nn.Dropout(), nn.Dropout(rng=0), nn.BatchNorm1d(8))
+    model[0].requires_grad_(False)
+    optimizer = DataParallel(optimizers.SGD(model[3:].parameters(), 0.1))
+    model[0].weight.data += rank()
+    kt.seed(0)
+    model[2].rng = np.random.default_rng(0)
+    kt.fit(model, optimizer, (np.tile(X, (2, 1))[:66], np.tile(Y, 2)[:66]), loss=F.cross_entropy, epochs=1)
+    masks = [model[i].train()(np.ones(64)).data for i in (1, 2)]
+    return dict(parts=parts, whole=whole, masks=masks, model=model.state_dict(), threads=kt.get_num_threads())
+
+
+def mistakes():
+    """Each is reported on every rank, which leaves them in step for the next."""
+    model, optimizer = start()
+    with pytest.raises(ValueError, match=r"rank 0 has the arrays f\[2\], but rank 1 has the arrays f\[3\]"):
+        DataParallel(optimizers.SGD([nn.Parameter([1] * (2 + rank()))]))
+    with pytest.raises(ValueError, match=r"rank 1 has 49 samples.*shard=False"):
+        list(Batches(X[rank() :], batch_size=6))
+    with pytest.raises(RuntimeError, match="rank 0 is starting a loop over Batches, but rank 1 is averaging"):
+        optimizer.step() if rank() else list(Batches(X, batch_size=6))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        list(Batches(X[:48] + rank(), batch_size=6))
+    assert ["holds other data" in str(w.message) for w in caught] == [True] * bool(rank())
+    stored = list(ragged())
+    F.cross_entropy(model(stored[0][0]), stored[0][1]).backward()
+    with pytest.warns(UserWarning, match="stored before their use"):
+        optimizer.step()
+    for (x, y), _ in itertools.pairwise(Batches(X[:7], Y[:7], batch_size=6)):
+        F.cross_entropy(model(x), y).backward()
+        with pytest.warns(UserWarning, match="still in use"):
+            optimizer.step()
+    for (x, y), _ in zip(ragged(), Batches(X, batch_size=6)):
+        F.cross_entropy(model(x), y).backward()
+        with pytest.warns(UserWarning, match="two loops"):
+            optimizer.step()
+        break
+    with pytest.raises(ValueError, match="wrap it in DataParallel"):
+        kt.fit(model, optimizer.optimizer, ragged(), loss=F.cross_entropy, epochs=1, progress=False)
+    with ThreadPoolExecutor() as pool, pytest.raises(RuntimeError, match="only the thread that joined"):
+        pool.submit(list, ragged()).result()
+    for p in model.parameters():
+        p.data += rank()
+    with pytest.raises(RuntimeError, match="no longer hold the same parameters"):
+        optimizer.step()
+    optimizer.param_groups[0]["lr"] = 1 + rank()
+    with pytest.raises(ValueError, match=r"rank 1 has the learning rates \[2\]"):
+        optimizer.step()
+
+
+def resumable(name, stop=None, epochs=4):
+    """Only rank 0's path is in a folder that exists. The last rank gets the signal `stop` in the third epoch."""
+    model, optimizer = start(nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Dropout(0.1, rng=0))
+    calls = iter(range(99))
+
+    def loss(y, target):
+        if next(calls) == 12 and stop and rank() == size() - 1:
+            os.kill(os.getpid(), stop)
+        return F.cross_entropy(y, target)
+
+    history = kt.fit(
+        model,
+        optimizer,
+        Batches(X, Y, batch_size=10, shuffle=True),
+        loss=loss,
+        epochs=epochs,
+        checkpoint=f"elsewhere/{name}" if rank() else name,
+        schedule=optimizers.OneCycleLR(optimizer, 0.1, 25),
+        progress=False,
+    )
+    return dict(model=model.state_dict(), history=dict(history), interrupted=history.interrupted, calls=next(calls))
+
+
+def failing(fail):
+    _, optimizer = start()
+    if rank() == 1:
+        fail()
+    optimizer.step()
+
+
+PROGRAMS = SAME_AS_ALONE | {
+    "facts": facts,
+    "mistakes": mistakes,
+    "straight": lambda: resumable("straight"),
+    "interrupted": lambda: resumable("interrupted", signal.SIGINT),
+    "killed": lambda: resumable("run", signal.SIGKILL),
+    "resumed": lambda: resumable("run"),
+    "raising": lambda: failing(lambda: 1 / 0),
+    "raising_early": lambda: 1 / 0 if os.environ.get("PMI_RANK", "1") == "1" else rank(),
+    "exiting": lambda: failing(sys.exit),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("error", UserWarning)
+    for name in sys.argv[1:]:
+        result = PROGRAMS[name]()
+        kt.save(f"{name}.{rank()}", result)

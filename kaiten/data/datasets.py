@@ -1,8 +1,8 @@
 """Image data sets. Each is `(x_train, y_train), (x_test, y_test)`: float32 (N, C, H, W) in [0, 1], and int64 labels."""
 
-import gzip
+import io
+import itertools
 import tarfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..core.types import Plain
 from . import sources
 from .idx import read_idx
 from .sources import Root, Source
+from .unpacking import blaming, impostor, unpacked
 
 Split = tuple[Plain, Plain]
 
@@ -18,6 +19,7 @@ CLASSES = 10
 CIFAR_FILES = [*(f"data_batch_{i}.bin" for i in range(1, 6)), "test_batch.bin"]
 CIFAR_RECORD = 1 + 3 * 32 * 32  # a label, then the red, green and blue planes
 CIFAR_FILE_BYTES = 10_000 * CIFAR_RECORD
+CIFAR_ARCHIVE_BYTES, CIFAR_MEMBERS = 200 << 20, 1000  # the six batches take 176 MiB
 
 
 def _split(images: Plain, labels: Plain, white: int, origin: object) -> Split:
@@ -78,10 +80,10 @@ def cifar10(root: Root = None) -> tuple[Split, Split]:
     source = sources.CIFAR10
     paths = [path for name in CIFAR_FILES if (path := source.find(root, name))]
     if len(paths) == len(CIFAR_FILES):
-        batches = [_cifar_batch(path.read_bytes(), path) for path in paths]
+        batches = [_cifar_file(path) for path in paths]
     else:
         (name,) = source.checksums
-        batches = _cifar_archive(source.find(root, name) or source.download(root, name))
+        batches = _cifar_archive(source.find(root, name, name.removesuffix(".gz")) or source.download(root, name))
     train = np.concatenate(batches[:-1])
     return _cifar_split(train), _cifar_split(batches[-1])
 
@@ -90,24 +92,53 @@ def _cifar_split(records: Plain) -> Split:
     return _split(records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0], 255, "cifar10")
 
 
-def _cifar_batch(data: bytes, origin: object) -> Plain:
-    if not data or len(data) % CIFAR_RECORD:
-        raise ValueError(f"{origin}: is truncated or not CIFAR-10: {len(data)} bytes are no whole number of records")
-    return np.frombuffer(data, np.uint8).reshape(-1, CIFAR_RECORD)
+def _cifar_file(path: Path) -> Plain:
+    with unpacked(path) as stream:
+        return _cifar_batch(stream.read(CIFAR_FILE_BYTES + 1))
+
+
+def _cifar_batch(data: bytes) -> Plain:
+    if not data:
+        raise ValueError("the file is empty")
+    if data[0] >= CLASSES and (kind := impostor(data)):
+        raise ValueError(f"not a batch of CIFAR-10's binary version, but {kind}")
+    if len(data) > CIFAR_FILE_BYTES:
+        raise ValueError(f"it is larger than the {CIFAR_FILE_BYTES:,} bytes of a CIFAR-10 batch")
+    if len(data) % CIFAR_RECORD:
+        raise ValueError(f"is truncated or not CIFAR-10: {len(data)} bytes are no whole number of records")
+    records = np.frombuffer(data, np.uint8).reshape(-1, CIFAR_RECORD)
+    if (label := records[:, 0].max()) >= CLASSES:
+        raise ValueError(f"has the label {label}, but there are only {CLASSES} classes")
+    return records
 
 
 def _cifar_archive(path: Path) -> list[Plain]:
-    batches = {}
+    with unpacked(path) as stream:
+        # Unpacking it all first bounds what tarfile can be made to read, and reaches gzip's checksum at the end.
+        content = stream.read(CIFAR_ARCHIVE_BYTES + 1)
+        if len(content) > CIFAR_ARCHIVE_BYTES:
+            raise ValueError(f"it unpacks to over {CIFAR_ARCHIVE_BYTES >> 20} MiB, which is more than CIFAR-10 has")
+        if not content or (content[257:262] != b"ustar" and impostor(content)):
+            raise ValueError(f"not a tar archive, but {impostor(content)}" if content else "the file is empty")
+        found, batches = _cifar_members(content), []
+        if missing := [name for name in CIFAR_FILES if name not in found]:
+            raise ValueError(f"lacks {', '.join(missing)}; it is truncated, or not the binary version of CIFAR-10")
+        for name in CIFAR_FILES:
+            with blaming(name):
+                batches.append(_cifar_batch(found[name]))
+        return batches
+
+
+def _cifar_members(content: bytes) -> dict[str, bytes]:
+    """Nothing is ever extracted to disk."""
+    found = {}
     try:
-        with tarfile.open(path) as archive:
-            for member in archive:  # read into memory: nothing is ever extracted to disk
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
+            for member in itertools.islice(archive, CIFAR_MEMBERS):
                 name = member.name.rpartition("/")[2]
-                if name in CIFAR_FILES and member.isfile() and (file := archive.extractfile(member)):
-                    if member.size > CIFAR_FILE_BYTES:
-                        raise ValueError(f"{path}: {name} declares {member.size} bytes, more than a CIFAR-10 batch has")
-                    batches[name] = _cifar_batch(file.read(), f"{path}: {name}")
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path}: the archive is damaged or truncated ({error})") from None
-    if missing := [name for name in CIFAR_FILES if name not in batches]:
-        raise ValueError(f"{path}: lacks {', '.join(missing)}; kaiten reads the binary version of CIFAR-10")
-    return [batches[name] for name in CIFAR_FILES]
+                is_wanted = name in CIFAR_FILES and name not in found and member.isfile()
+                if is_wanted and (file := archive.extractfile(member)):
+                    found[name] = file.read(CIFAR_FILE_BYTES + 1)
+    except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
+        raise ValueError(f"the archive is damaged or truncated ({error})") from None
+    return found

@@ -18,6 +18,10 @@ class Source(NamedTuple):
     def folders(self, root: Root) -> list[Path]:
         """Where to look, in order. Downloads go to the first."""
         if root is not None:
+            if Path(root).expanduser().is_file():
+                raise NotADirectoryError(
+                    f"{self.name}: root must be the folder that holds the files, and {root} is a file"
+                )
             return [Path(root).expanduser() / folder for folder in ("", *self.subfolders)]
         import pooch
 
@@ -25,7 +29,8 @@ class Source(NamedTuple):
         return [cache] if self.system_folder is None else [cache, self.system_folder]
 
     def find(self, root: Root, *names: str) -> Path | None:
-        paths = (folder / name for folder in self.folders(root) for name in names)
+        # Some programs unpack each file into a folder of the same name.
+        paths = (folder / inner / name for folder in self.folders(root) for name in names for inner in ("", name))
         return next((path for path in paths if path.is_file()), None)
 
     def download(self, root: Root, name: str) -> Path:
@@ -33,6 +38,8 @@ class Source(NamedTuple):
         import pooch
 
         folder = self.folders(root)[0]
+        if (folder / name).is_dir():
+            raise IsADirectoryError(f"{self.name}: {folder / name} is a folder, where a file should be")
         try:
             return Path(pooch.retrieve(self.url + name, self.checksums[name], name, folder, progressbar=True))
         except ValueError as error:

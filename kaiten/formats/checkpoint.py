@@ -8,8 +8,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from . import files
 
 FORMAT_VERSION = 1
 MOST_DEPTH = 100
+MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 VERSION_KEY, STATE_KEY, CHECKSUM_KEY = "kaiten.version", "kaiten.state", "kaiten.crc32"
 
 DTYPES = {
@@ -104,39 +104,63 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A safetensors file from elsewhere gives a flat dict of its tensors. NumPy has no bfloat16, so that becomes float32.
     """
+    with files.blaming(path):
+        with open(os.fspath(path), "rb", buffering=0) as file:
+            if file.seekable():
+                _check_length(file)
+                file.seek(0)
+            content = file.read()
+        return _parse(content)
+
+
+def _check_length(file: BinaryIO) -> None:
+    """Refuse a file by its header, before reading what may be gigabytes of half a download or of something else."""
+    if not 2 <= (length := int.from_bytes((start := file.read(200))[:8], "little")) <= MOST_HEADER_BYTES:
+        raise ValueError(_diagnose(start))
+    file.seek(8)
+    try:
+        entries = (entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__")
+        declared = 8 + length + max((entry["data_offsets"][1] for entry in entries), default=0)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise ValueError(f"{_diagnose(start)} (its header cannot be read)") from None
+    if declared != (size := file.seek(0, os.SEEK_END)):
+        raise ValueError(f"{_diagnose(start)} (it has {size:,} bytes, and its header declares {declared:,})")
+
+
+def _parse(content: bytes) -> Any:
     import safetensors
 
-    content = Path(path).read_bytes()
     try:
         entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
-        raise ValueError(f"{path}: {_diagnose(content)} ({error})") from None
+        raise ValueError(f"{_diagnose(content)} ({error})") from None
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
-    tensors = {name: _tensor(path, name, entry) for name, entry in sorted(entries, key=lambda entry: entry[0])}
+    tensors = {name: _tensor(name, entry) for name, entry in sorted(entries, key=lambda entry: entry[0])}
     if not any(key in metadata for key in (VERSION_KEY, STATE_KEY, CHECKSUM_KEY)):
         return tensors
     if metadata.get(VERSION_KEY) != str(FORMAT_VERSION):
         raise ValueError(
-            f"{path}: has format version {metadata.get(VERSION_KEY)}, and this kaiten reads version {FORMAT_VERSION}; "
+            f"has format version {metadata.get(VERSION_KEY)}, and this kaiten reads version {FORMAT_VERSION}; "
             "it is damaged, or needs a newer kaiten"
         )
     text = metadata.get(STATE_KEY, "")
     if metadata.get(CHECKSUM_KEY) != _checksum(text, tensors):
-        raise ValueError(f"{path}: is damaged: its content does not match its checksum")
+        raise ValueError("is damaged: its content does not match its checksum")
     try:
         return _decode(json.loads(text), tensors)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise ValueError(f"{path}: is damaged: its state cannot be read ({error!r})") from None
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        raise ValueError(f"is damaged: its state cannot be read ({error!r})") from None
 
 
-def _tensor(path: object, name: str, entry: Mapping[str, Any]) -> Plain:
+def _tensor(name: str, entry: Mapping[str, Any]) -> Plain:
     if entry["dtype"] == "BF16":  # the upper half of a float32
         flat = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
     elif entry["dtype"] in DTYPES:
         flat = np.require(np.frombuffer(entry["data"], DTYPES[entry["dtype"]]), requirements=["A", "W"])
     else:
-        raise ValueError(f"{path}: {name} has the dtype {entry['dtype']}, which NumPy lacks")
-    return flat.reshape(entry["shape"])
+        raise ValueError(f"{name} has the dtype {entry['dtype']}, which NumPy lacks")
+    with files.blaming(f"{name} has a shape that NumPy cannot hold"):
+        return flat.reshape(entry["shape"])
 
 
 def _diagnose(content: bytes) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from kaiten import data
-from kaiten.data import sources
+from kaiten.data import datasets, sources
 from tests.helpers import close
 
 IMAGES, LABELS = np.arange(5 * 28 * 28).reshape(5, 28, 28).astype(np.uint8), np.uint8([3, 1, 4, 1, 9])
@@ -123,7 +123,12 @@ def test_every_idx_dtype(tmp_path, code, dtype):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"<!DOCTYPE html>", "not an IDX file"),
+        (b"<!DOCTYPE html>", "not an IDX file, but a web page"),
+        (b"404: Not Found", "a server's error message"),
+        (gzip.compress(b"version https://git-lfs.github.com/spec/v1"), "Git LFS"),
+        (gzip.compress(b"\0\0\x08\x01\xf0\0\0\0" + bytes(1 << 20)), "decompression bomb"),
+        (gzip.compress(gzip.compress(b"") * 100_000), "gzipped twice, and grows"),
+        (gzip.compress(gzip.compress(gzip.compress(idx(IMAGES)))), "a gzip archive"),
         (idx(IMAGES)[:9], "truncated: the header"),
         (idx(IMAGES)[:-1], r"truncated: shape \(5, 28, 28\)"),
         (idx(IMAGES) + b"\0", "more data"),
@@ -132,7 +137,7 @@ def test_every_idx_dtype(tmp_path, code, dtype):
         (gzip.compress(idx(IMAGES))[:-9], "gzip"),
         (gzip.compress(idx(IMAGES))[:-8] + bytes(8), "gzip"),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_damaged_idx_files(tmp_path, content, message):
     (tmp_path / "bad.idx").write_bytes(content)
@@ -157,6 +162,102 @@ def test_cifar10_packed_unpacked_and_truncated(tmp_path):
     path.write_bytes(path.read_bytes()[:150])
     with pytest.raises(ValueError, match=r"truncated|lacks"):
         data.cifar10(root=tmp_path)
+
+
+BATCH = (bytes([7]) + bytes(range(256)) * 12) * 2
+
+
+def tar(batch=BATCH, first=()):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        for name in *first, *datasets.CIFAR_FILES:
+            member = tarfile.TarInfo(f"cifar-10-batches-bin/{name}")
+            member.size = len(batch)
+            archive.addfile(member, io.BytesIO(batch))
+    return content.getvalue()
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    monkeypatch.setattr(sources.Source, "download", lambda *_: pytest.fail("the file is there"))
+
+
+@pytest.mark.parametrize("times, ending", [(0, ""), (0, ".gz"), (2, ".gz")])
+def test_files_gzipped_twice_or_not_at_all(times, ending, tmp_path, offline):
+    for name, content in ("cifar-10-binary.tar", tar(first=["._test_batch.bin"])), ("a.idx", idx(IMAGES)):
+        for _ in range(times):
+            content = gzip.compress(content)
+        (tmp_path / (name + ending)).write_bytes(content)
+    assert data.cifar10(tmp_path)[0][1].tolist() == [7] * 10
+    close(data.read_idx(tmp_path / f"a.idx{ending}"), IMAGES)
+
+
+def test_folders_where_files_should_be_and_the_reverse(server, tmp_path):
+    for path in server.iterdir():
+        (tmp_path / "root" / path.name).mkdir(parents=True)
+    with pytest.raises(IsADirectoryError, match=r"ubyte\.gz is a folder"):
+        data.mnist(tmp_path / "root")
+    for path in server.iterdir():
+        moved = path.rename(tmp_path / "root" / path.name / path.name)
+    check_mnist(data.mnist(tmp_path / "root"))
+    with pytest.raises(NotADirectoryError, match="root must be the folder"):
+        data.mnist(moved)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"<html>", "web page"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        (tar()[:-20_000], "truncated"),
+        (gzip.compress(tar())[:-8] + bytes(8), "gzip data is damaged"),
+        (gzip.compress(tar() + bytes(4 << 20)), "unpacks to over 4 MiB"),
+        (tar(b"", first=map(str, range(1000))), "lacks data_batch_1.bin"),
+        (tar(b"\x0a" + BATCH[1:]), "data_batch_1.bin: has the label 10"),
+    ],
+    ids=range(8),
+)
+def test_damaged_cifar_archives(content, message, tmp_path, offline, monkeypatch):
+    monkeypatch.setattr(datasets, "CIFAR_ARCHIVE_BYTES", 4 << 20)
+    (tmp_path / "cifar-10-binary.tar.gz").write_bytes(content)
+    with pytest.raises(ValueError, match=f"binary.tar.gz: .*{message}"):
+        data.cifar10(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "empty"), (b"\x80\x02}", "pickle"), (BATCH[:-1], "truncated"), (gzip.compress(bytes(1 << 25), 1), "larger")],
+    ids=range(4),
+)
+def test_damaged_cifar_batches(content, message, tmp_path, offline):
+    for name in datasets.CIFAR_FILES:
+        (tmp_path / name).write_bytes(content if name == "data_batch_3.bin" else BATCH)
+    with pytest.raises(ValueError, match=f"data_batch_3.bin: .*{message}"):
+        data.cifar10(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "original", "reach"),
+    [("a.idx", idx(IMAGES), 20), ("cifar-10-binary.tar.gz", tar(), 600)],
+    ids=["idx", "cifar"],
+)
+@pytest.mark.parametrize("gzipped", [False, True])
+def test_a_mutated_file_is_read_or_named(name, original, reach, gzipped, tmp_path, offline):
+    rng, path = np.random.default_rng(0), tmp_path / name
+    read = data.read_idx if name == "a.idx" else lambda _: data.cifar10(tmp_path)[1][0]
+    path.write_bytes(original)
+    expected, original = read(path), gzip.compress(original, mtime=0) if gzipped else original
+    for _ in range(300):
+        content = bytearray(original)
+        content[rng.integers(len(content) if gzipped else reach)] = rng.choice([0, 1, 255, rng.integers(256)])
+        path.write_bytes(content[: rng.integers(len(content))] if rng.random() < 0.2 else content)
+        try:
+            got = read(path)
+        except ValueError as error:
+            assert str(error).startswith(str(path))
+        else:
+            assert not gzipped or np.array_equal(got, expected)  # gzip has a checksum
 
 
 def test_batches_cover_the_data_in_step_and_reshuffle():

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import pickle
@@ -12,6 +13,7 @@ import safetensors.numpy
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn, optimizers
+from kaiten.formats import checkpoint as reader
 from tests.helpers import ROOT, close, normal
 
 STATE = {
@@ -65,6 +67,11 @@ def test_half_precision_files_from_elsewhere(tmp_path, dtype, data, result):
         (lambda content: b"PK\x03\x04" + bytes(30), "torch.save"),
         (lambda content: b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
         (lambda content: foreign("F8_E4M3", b"\0", [1]), "F8_E4M3"),
+        (lambda content: foreign("U8", b"\0", [1] * 99), "w has a shape that NumPy cannot hold"),
+        (lambda content: foreign("U8", b"", [1 << 40]), "damaged"),
+        (lambda content: content + b"\0", "bytes, and its header declares"),
+        (lambda content: b"Entry not found", "a server's error message"),
+        (lambda content: gzip.compress(content), "gzip"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, spoil, message):
@@ -73,6 +80,42 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, spoil, message):
     path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(ValueError, match=f"model.bin: .*{message}"):
         kt.load(path)
+
+
+def test_a_mutated_file_loads_unchanged_or_is_named(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "s"
+    kt.save(path, STATE)
+    original = path.read_bytes()
+    for _ in range(600):
+        content = bytearray(original)
+        content[rng.integers(len(content))] = rng.choice([*b'019[]{}",-', rng.integers(256)])
+        path.write_bytes(content)
+        try:
+            np.testing.assert_equal(kt.load(path), STATE)
+        except ValueError as error:
+            assert str(error).startswith(str(path))
+
+
+def test_any_state_with_a_right_checksum_loads_or_is_named(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "s"
+    tensors = {"a": np.zeros((2, 0), np.float32), "b": np.ones((), np.int8), "c": np.ones((3, 2))}
+    leaves = [*tensors, "", None, True, 0, 10**400, [], {}]
+    tags = ["tuple"], ["dict"], ["real", "imag"], ["tensor", "complex", "scalar"]
+
+    def node(depth):
+        if not depth or rng.random() < 0.5:
+            return leaves[rng.integers(len(leaves))]
+        if rng.random() < 0.3:
+            return [node(depth - 1), node(depth - 1)]
+        return {key: node(depth - 1) for key in tags[rng.integers(len(tags))]}
+
+    for text in ["[" * 100_000, *(json.dumps(node(3)) for _ in range(1500))]:
+        metadata = {"kaiten.version": "1", "kaiten.state": text, "kaiten.crc32": reader._checksum(text, tensors)}
+        path.write_bytes(safetensors.numpy.save(tensors, metadata))
+        try:
+            kt.load(path)
+        except ValueError as error:
+            assert str(error).startswith(f"{path}: is damaged: its state cannot be read")
 
 
 def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(tmp_path, monkeypatch):

@@ -66,11 +66,12 @@ def read(path: files.PathLike, phase: str, stages: Collection[str]) -> Descripti
         raise ValueError(f"the net has {len(new or old):,} layers, and the limit is {MOST_LAYERS:,}")
     net = text.parse([field for field in fields if field.name not in ("layer", "layers")], NET)
     inputs, layers, guessed = _declared_inputs(net), [], False
+    active = {*stages, *net.state.stage}
     for field in new or upgraded(old):
         name = next((part.value.strip("\"'") for part in field.fields if part.name == "name"), "")
         with files.blaming(f"layer {name!r}"):
             header = text.parse([part for part in field.fields if part.name in HEADER], HEADER)
-            if not _included(header, phase.upper(), {*stages, *net.state.stage}, net.state.level):
+            if not _included(header, phase.upper(), active, net.state.level):
                 continue
             if (kind := simplified(header.type)) == "input" or kind in _SOURCES:
                 guessed |= kind not in ("input", "memorydata")

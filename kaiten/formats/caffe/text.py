@@ -18,7 +18,8 @@ from .schema import Options, Schema, message_class, options_of
 
 MOST_BYTES = 16 << 20
 MOST_DEPTH = 32
-MOST_TOKENS = 1_000_000
+MOST_TOKENS = 1_000_000  # and lines
+LONGEST_TOKEN = 100_000
 
 _TOKEN = re.compile(r"""\#.*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[\w.+-]+|\S""", re.ASCII)
 _CLOSERS = {"{": "}", "<": ">", "[": "]"}
@@ -53,12 +54,17 @@ class _Outliner:
     @staticmethod
     def scan(text: str) -> Iterator[tuple[int, str]]:
         count = 0
+        if max(map(text.count, "\r\n")) > MOST_TOKENS:
+            raise ValueError(f"the file has more than {MOST_TOKENS:,} lines, which is the limit")
         for line, characters in enumerate(re.split(r"\r\n?|\n", text), 1):
             for match in _TOKEN.finditer(characters):
                 if (count := count + 1) > MOST_TOKENS:
                     raise ValueError(f"the file has more than {MOST_TOKENS:,} words, which is the limit")
-                if match[0][0] != "#":
-                    yield line, match[0]
+                if (token := match[0])[0] == "#":
+                    continue
+                if len(token) > LONGEST_TOKEN:
+                    raise ValueError(f"line {line}: a word has over {LONGEST_TOKEN:,} characters, which is the limit")
+                yield line, token
 
     def take(self) -> str:
         taken, (self.line, self.token) = self.token, next(self.tokens, (self.line, ""))

@@ -16,6 +16,7 @@ from .layer import Layer
 from .schema import Schema, message_class
 
 MOST_BYTES = (1 << 31) - 1  # protobuf's own limit
+MOST_ENTRIES = 100_000  # of layers, and of blobs
 
 _LEGACY = ("num", "channels", "height", "width")
 # A packed list of floats has the wire form of a string of bytes, and is far faster to take as one.
@@ -80,11 +81,16 @@ def read_layers(path: files.PathLike) -> dict[str, list[Blob]]:
     """The blobs of each layer that has any."""
     net = _parse(path, _NET, "caffemodel")
     found: dict[str, list[Blob]] = {}
-    for layer in [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]:
+    if len(net.layer) + len(net.layers) > MOST_ENTRIES:
+        raise ValueError(f"the file has more than {MOST_ENTRIES:,} layers, which is the limit")
+    layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
+    if sum(len(layer.blobs) for layer in layers) > MOST_ENTRIES:
+        raise ValueError(f"the file has more than {MOST_ENTRIES:,} blobs, which is the limit")
+    for layer in layers:
         name = layer.name.decode(errors="replace")
         with files.blaming(f"layer {name!r}"):
             found |= {name: [_blob(blob) for blob in layer.blobs]} if layer.blobs else {}
-    if not (net.layer or net.layers):
+    if not layers:
         raise ValueError("the file has no layers, so it is cut off or is not a caffemodel")
     return found
 

@@ -97,8 +97,10 @@ def test_every_spelling_is_the_same_net(content, weights, tmp_path):
         ("input_dim: 4 input_dim: 4", "input_dim: 99999 input_dim: 99999", "input 'x'.*past the limit"),
         ("stride: 2", "a {" * 100_000, "nested more than 32"),
         ('"xavier"', '"orthogonal"', "layer 'c': there is no filler 'orthogonal'"),
+        ("stride: 2", "\n" * 1_000_001, "more than 1,000,000 lines"),
+        ("small", "\\n" * 60_000, "line 1: a word has over 100,000 characters"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_a_bad_prototxt(old, new, message, tmp_path):
     with pytest.raises(ValueError, match=f"net.prototxt: .*{message}"):
@@ -169,6 +171,15 @@ def test_the_binary_forms_of_each_age_and_fork(version, numbers, weights, tmp_pa
         close(from_text(tmp_path, text, weights[1])(X, blobs=["y"])["y"], weights[0](X)["y"], 0)
     (tmp_path / "mean").write_bytes(blob(X[:1]))
     close(caffe.read_mean(tmp_path / "mean"), X[:1], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "content, what", [(field(2, b"") * 100_001, "layers"), (field(2, field(6, b"") * 100_001), "blobs")], ids=range(2)
+)
+def test_a_caffemodel_of_countless_empty_entries(content, what, tmp_path):
+    (tmp_path / "bad.caffemodel").write_bytes(content)
+    with pytest.raises(ValueError, match=f"bad.caffemodel: .*more than 100,000 {what}"):
+        from_text(tmp_path, NET, tmp_path / "bad.caffemodel")
 
 
 def test_a_net_with_a_data_layer_learns_its_shapes_and_trains(tmp_path):

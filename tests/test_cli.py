@@ -9,7 +9,7 @@ from kaiten import cli
 from kaiten.cli import main
 from tests.formats.caffe.test_files import FED, NET
 from tests.formats.caffe.vectors import from_text
-from tests.helpers import run_python
+from tests.helpers import normal, run_python
 
 
 @pytest.mark.parametrize("seed", ["0", "-7"])
@@ -55,12 +55,27 @@ def test_inspect_and_convert(caffe_files, tmp_path, capsys):
         ("convert fed.prototxt net.caffemodel -o net.onnx", "--shape"),
         ("inspect missing.prototxt", "No such file"),
         ("inspect model.bin", "Git LFS"),
+        ("inspect nothing", "nothing: is empty"),
+        ("convert lrn.prototxt net.caffemodel -o net.kmodel --calibration x.npy", "no such operation.*--blobs c"),
+        ("convert net.prototxt net.caffemodel -o net.kmodel --calibration normal.npy", "Give --mean and --scale"),
+        ("convert net.prototxt net.caffemodel -o net.kmodel --calibration cut.npy", "cut.npy: the file is cut off"),
+        ("convert net.prototxt net.caffemodel -o net.kmodel --calibration model.bin", "model.bin: .*Git LFS"),
     ],
 )
 def test_mistakes_get_one_line(command, message, caffe_files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fed.prototxt").write_text(FED)
     (tmp_path / "model.bin").write_text("version https://git-lfs.github.com/spec/v1")
+    (tmp_path / "nothing").touch()
+    (tmp_path / "lrn.prototxt").write_text(
+        NET.replace('bottom: "c" top: "p"', 'bottom: "n" top: "p"').replace(
+            'layer { name: "p"', 'layer { name: "n" type: "LRN" bottom: "c" top: "n" } layer { name: "p"'
+        ),
+        "utf-8",
+    )
+    np.save("x.npy", np.zeros((1, 1, 4, 4), np.uint8))
+    np.save("normal.npy", normal(2, 1, 4, 4))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
     with pytest.raises(SystemExit):
         main(command.split())
     assert re.fullmatch(f"kaiten: .*{message}.*\n", capsys.readouterr().err)

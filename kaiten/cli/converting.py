@@ -1,7 +1,9 @@
 """`kaiten convert`: a Caffe model to another format."""
 
 import argparse
+import contextlib
 import importlib.util
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +33,44 @@ def run(options: argparse.Namespace) -> None:
     if suffix == ".safetensors":
         checkpoint.save(options.output, net.state_dict())
     elif suffix == ".kmodel":
-        formats.kmodel.export(net, options.output, _calibration(options), mean=options.mean, scale=options.scale)
+        images = _calibration(options)
+        with _advising(net):
+            formats.kmodel.export(net, options.output, images, mean=options.mean, scale=options.scale)
     else:
-        _to_onnx(net, options.output)
+        with _advising(net):
+            _to_onnx(net, options.output)
     print(f"wrote {options.output}")
+
+
+@contextlib.contextmanager
+def _advising(net: Any) -> Iterator[None]:
+    """Put an exporter's refusal in the command's terms, and say how to leave out the layer that it names."""
+    try:
+        yield
+    except ValueError as error:
+        message = str(error).replace("mean= and scale=", "--mean and --scale")
+        named = [key for key in net.layers if f"in layer {key}: " in message]
+        if named and (ends := [name for name in net.layers[named[0]].bottoms if name not in net.inputs]):
+            is_in_place = not set(ends).isdisjoint(net.layers[named[0]].tops)  # then the name means its result
+            message += f". To end the net before that layer, use --blobs {'BLOB' if is_in_place else ' '.join(ends)}"
+        raise ValueError(message) from None
 
 
 def _calibration(options: argparse.Namespace) -> Any:
     if options.calibration is None:
         raise ValueError("a .kmodel needs --calibration, a .npy file of typical images (N, C, H, W)")
-    with formats.files.blaming(options.calibration):
-        if not options.calibration.read_bytes().startswith(b"\x93NUMPY"):
-            raise ValueError("not a NumPy .npy file")
-        return np.load(options.calibration, mmap_mode="r")
+    with formats.files.blaming(options.calibration), open(options.calibration, "rb") as file:
+        if not (start := file.read(200)).startswith(b"\x93NUMPY"):
+            raise ValueError(
+                "not a NumPy .npy file" + (f", but {kind}" if (kind := formats.files.impostor(start)) else "")
+            )
+        try:
+            images = np.load(options.calibration, mmap_mode="r")
+        except Exception as error:  # its header is Python, and fails in as many ways
+            raise ValueError(f"the file is cut off or damaged, or holds objects ({error})") from None
+        if images.dtype.kind not in "biuf":
+            raise ValueError(f"it must hold real numbers, and has {images.dtype}")
+        return images
 
 
 def _to_onnx(net: Any, path: Path) -> None:

@@ -22,10 +22,10 @@ def kind_of(path: Path) -> str:
     if start[:2] in (b"\0\0", b"\x1f\x8b") and suffix != "prototxt":
         return "idx"
     if suffix == "prototxt" or (start and min(start) > 8 and not files.impostor(start)):
-        return "solver" if re.search(rb"(?m)^[^#]*?\bbase_lr\s*:", start) else "prototxt"
+        return "solver" if re.search(rb"(?m)^[^#\n]*?\bbase_lr\s*:", start) else "prototxt"
     if start[8:9] == b"{":
         return "safetensors"
-    what = files.impostor(start) or "of no kind that kaiten reads"
+    what = files.impostor(start) or ("of no kind that kaiten reads" if start else "empty")
     raise ValueError(f"{path}: is {what}. kaiten reads Caffe's files, kmodel, safetensors and IDX")
 
 

@@ -20,6 +20,7 @@ ops = F._ops
 POOLINGS = F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d
 WHOLE = {F.conv2d, F.conv1d, F.conv_transpose2d, F.batch_norm, F.layer_norm, F.leaky_relu, F.prelu, F.interpolate}
 WHOLE |= {F.local_response_norm, F.stochastic_pool2d, F.lstm, F.gru, F.rnn, *POOLINGS}
+LOWEST_EXPONENT = -87  # below this, exp underflows in float32
 
 
 class Analysis:
@@ -56,6 +57,11 @@ class Analysis:
             arrays = self.constants | {self.program.inputs[0]: asarray(image[None])}
             for step in self.steps:
                 step.run(arrays)
+                if isinstance(step.op, ops.Softmax) and (top := arrays[step.inputs[0]].data.max()) < LOWEST_EXPONENT:
+                    raise ValueError(
+                        f"{step.name} {step.place}: the chip's softmax underflows when all logits are below "
+                        f"{LOWEST_EXPONENT}, and one image's highest is {top:.4g}. End the model before it"
+                    )
             for value in arrays.keys() - self.constants.keys():
                 y, (low, high) = arrays[value].data, limits.get(value, (0, 0))
                 limits[value] = np.minimum(low, y.min(initial=0)).item(), np.maximum(high, y.max(initial=0)).item()

@@ -72,6 +72,8 @@ class Builder:
         return target
 
     def floats(self, x: Tensor, first: bool = False) -> Block:
+        if x.pending is not None and self.records:
+            raise ValueError("it reads the scaled input, and only a dense layer can take that scaling in")
         if x.pending is not None or (x.quantised is None and not self.records and not first):
             raise ValueError("a model must start with a convolution or a dense layer")
         if x.floats is None:
@@ -140,6 +142,9 @@ class Builder:
 
     def finish(self, outputs: Sequence[Tensor]) -> bytes:
         results = [self.floats(y) for y in outputs]
+        for index, (block, y) in enumerate(zip(results, outputs)):
+            if block.size != 4 * y.size:
+                raise ValueError(f"output {index} has shape {y.shape}, but its record writes {block.size // 4} numbers")
         touched = [_blocks(record) for record, _ in self.records] + [results]
         addresses: dict[Block, int] = {}
         for space, alignment, most, unit in ("KPU", 1, KPU_LINES, "lines"), ("main", 8, MAIN_BYTES, "bytes"):

@@ -33,7 +33,8 @@ BATCH_NORM = "mul:0:24:s add:24:32:s shift:56:4"
 SEGMENT = "step:0:8 slope:8:16:s start:24:36:s"
 NOT_MODELLED = "ram_flag full_add pad_type first_stride bypass_conv column_offset row_offset coef_size"
 ALIGNMENTS = 8, 128, 128, 256  # of the registers and the three tables, in the file
-BYTES_PER_LOAD = 30720
+BYTES_PER_LOAD, MOST_LOADS = 30720, 64
+LARGEST_PLANE = 1 << 16
 
 # By number: what it takes of each window, the window's side, and the stride.
 POOLS = [
@@ -94,9 +95,17 @@ class Convolution(Record, number=10240, layout="target registers_at weights_at b
         """The chip needs more than the simulator does. All of that follows from the sizes."""
         per_filter, plane = self.weights[0].nbytes, self.out_width * self.out_height
         per_load = min(self.filters, BYTES_PER_LOAD // per_filter)
-        derived = dict(
-            filters_per_load=per_load, bytes_per_load=per_load * per_filter, loads=-(-self.filters // per_load)
-        )
+        if plane > LARGEST_PLANE:
+            raise ValueError(
+                f"the KPU writes up to {LARGEST_PLANE:,} pixels a channel, after its pooling, "
+                f"and this output is {self.out_height}×{self.out_width}"
+            )
+        if (loads := -(-self.filters // per_load)) > MOST_LOADS:
+            raise ValueError(
+                f"the KPU takes a layer's weights in up to {MOST_LOADS} loads of {BYTES_PER_LOAD:,} bytes, which is "
+                f"{MOST_LOADS * per_load} filters of this size, and this has {self.filters}"
+            )
+        derived = dict(filters_per_load=per_load, bytes_per_load=per_load * per_filter, loads=loads)
         derived |= dict(load_para=1, burst=15, load_coor=1, load_act=1, out_plane=plane, out_size=plane * self.filters)
         for side, width, height in ("in", self.width, self.height), ("out", self.out_width, self.out_height):
             lines, together = lines_and_channels(width)

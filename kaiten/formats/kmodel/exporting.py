@@ -13,7 +13,7 @@ from ...core.types import ArrayLike
 from ...program.tracer import trace_for_export
 from .. import files
 from .lowering import Lowering
-from .quantising import pixel_scale
+from .quantising import given_scale, pixel_scale
 
 
 def export(
@@ -22,15 +22,18 @@ def export(
     """Write `model` as a kmodel, in 8 bits for the ranges that it has on `calibration`, a batch of its typical inputs.
 
     The file takes raw pixels, where the model takes `(pixel - mean) * scale`. Without those two, an input within [0, 1]
-    stands for `pixel / 255`. Calibration images of uint8 are raw pixels. A model with no convolution takes floats.
+    stands for `pixel / 255`. Calibration images of integers are raw pixels, and those of floats are the model's own
+    inputs. A model that starts with a dense layer takes floats, and is scaled only if `mean` or `scale` is given.
     """
     with files.blaming("export"), no_grad():
         images = asarray(calibration).data
-        if images.ndim < 2 or not images.size or not np.isfinite(images).all():
-            raise ValueError(f"calibration must be a batch of finite inputs, such as (N, C, H, W); got {images.shape}")
-        if images.dtype == np.uint8 and images.ndim == 4:
-            step, bias = (np.reshape(part, (-1, 1, 1)) for part in pixel_scale(images, mean, scale))
-            mean, scale, images = -bias / step, step, images * step + bias
-        images = images.astype(np.float32)
-        lowering = Lowering(trace_for_export(model, images[:1]), images)
-        files.write(path, lowering.run(lambda: pixel_scale(images, mean, scale)))
+        if images.ndim < 2 or not images.size or images.dtype.kind not in "biuf" or not np.isfinite(images).all():
+            raise ValueError(
+                f"calibration must be a batch of finite inputs, such as (N, C, H, W); got {images.dtype} {images.shape}"
+            )
+        given, is_raw = given_scale(mean, scale, images.shape[1]), images.dtype.kind in "iu"
+        inputs = images.astype(np.float32)
+        if given is not None and is_raw:
+            inputs = (images.swapaxes(1, -1) * given.step + given.bias).swapaxes(1, -1).astype(np.float32, "C")
+        lowering = Lowering(trace_for_export(model, inputs[:1]), inputs)
+        files.write(path, lowering.run(lambda: pixel_scale(images if is_raw else inputs, given), given))

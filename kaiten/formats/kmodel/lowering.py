@@ -15,14 +15,14 @@ from ... import trees
 from ...core.arguments import sizes
 from ...core.matmul import MatMul
 from ...core.shapes import Copy, Reshape, Transpose
-from ...core.types import Plain
+from ...core.types import Plain, Shape
 from ...program.steps import Program, Step, Value
 from .. import files
 from . import records
 from .analysis import POOLINGS, Analysis, ops, window_of
 from .building import Block, Builder, Bytes, Tensor, kpu_block
 from .convolution import POOLS
-from .quantising import FINE, Scale
+from .quantising import Scale, has_segment
 
 
 class Lowering(Analysis):
@@ -32,7 +32,8 @@ class Lowering(Analysis):
         self.tensors: dict[Value, Tensor] = {}
         self.put_off: dict[Value, Tensor] = {}  # a strided depthwise result, as it is before the stride
 
-    def run(self, pixels: Callable[[], Scale]) -> bytes:
+    def run(self, pixels: Callable[[], Scale], given: Scale | None) -> bytes:
+        """The file. Its input has the scale `pixels()` if that goes to the KPU, and `given` if to a dense layer."""
         (x,) = self.program.inputs
         first = self.tensors[x] = Tensor(x.shape[1:], self.limits[x])
         if any(step.op is F.conv2d for step in self.steps) and len(x.shape) == 4:
@@ -40,6 +41,7 @@ class Lowering(Analysis):
                 first.quantised, first.scale = Bytes(kpu=kpu_block(first.shape)), pixels()
         else:
             first.floats = Block("main", 4 * first.size)
+            first.pending = given and Scale(*_by_element(given, first.shape))
         for step in self.steps:
             if step.outputs[0] not in self.tensors:  # or else an earlier layer took it in
                 self.b.layer = f"{step.name} {step.place}"
@@ -85,20 +87,23 @@ class Lowering(Analysis):
                 self.result(step, floats=x.floats or b.floats(x), pending=x.pending)
         elif found := self.affine(step):
             if x.quantised is None and not b.records:  # the file has to start with a dense layer, which takes this in
-                factor, shift = (np.repeat(np.broadcast_to(part, shape[0]), x.size // shape[0]) for part in found)
-                self.result(step, floats=x.floats, pending=(x.pending or Scale(1, 0)).then(factor, shift))
+                pending = (x.pending or Scale(1, 0)).then(*_by_element(found, shape))
+                self.result(step, floats=x.floats, pending=pending)
             else:
                 b.make_quantised(x)
                 self.result(step, quantised=x.quantised, scale=x.scale.then(*found))
         elif self.slope(step) is not None or isinstance(op, ops.Bnll | ops.Gelu) or step.name == "tanh":
             self.activation(step, x)
+        elif op is F.prelu:
+            raise ValueError("the chip needs one slope for all channels, and this PReLU has one for each")
         elif isinstance(op, ops.Sigmoid) or (isinstance(op, ops.Softmax) and (1, *shape)[op.axis] == x.size):
             kind = records.Logistic if isinstance(op, ops.Sigmoid) else records.Softmax
             self.result(step, floats=b.add(kind, 4 * x.size, source=b.floats(x), n=x.size))
         elif op in POOLINGS or (isinstance(op, ops.Mean) and op.axes == (2, 3)):
             self.pooling(step, x)
-        elif step.name in ("add", "Eltwise(sum)") and [t.shape for t in xs] == [shape] * len(step.args):
-            terms = [t if c == 1 else self.scaled(t, c) for t, c in zip(xs, getattr(op, "coeffs", ()) or [1] * len(xs))]
+        elif step.name in ("add", "subtract", "Eltwise(sum)") and [t.shape for t in xs] == [shape] * len(step.args):
+            coeffs = (1, -1) if step.name == "subtract" else getattr(op, "coeffs", ()) or [1] * len(xs)
+            terms = [t if c == 1 else self.scaled(t, c) for t, c in zip(xs, coeffs)]
             total = b.floats(terms[0])
             for term in terms[1:]:
                 total = b.add(records.Add, 4 * x.size, a=total, b=b.floats(term), n=x.size)
@@ -148,7 +153,7 @@ class Lowering(Analysis):
             x, strides = whole, (2, 2)
         last, weight, bias = self.take_affine(step, weight, self.fixed(given["bias"]))
         leak = self.slope(reader := self.only_reader(last))
-        if reader and leak is not None and (leak == 0 or 1 <= round(FINE * leak) <= FINE):
+        if reader and leak is not None and has_segment(leak):  # any other slope goes through a table
             last = self.skip(last, reader)
         else:
             leak = None
@@ -238,7 +243,7 @@ class Lowering(Analysis):
         else:
             kernel = tuple(n // m for n, m in zip(x.shape[1:], (*shape, 1, 1)[1:3]))
             window = kernel, kernel, (0, 0)
-        if window == (x.shape[1:], window[1], (0, 0)):
+        if window == (x.shape[1:], window[1], (0, 0)) and math.prod(shape) == shape[0]:
             block = b.add(
                 records.GlobalAverage, 4 * shape[0], source=b.floats(x), plane=x.size // shape[0], channels=shape[0]
             )
@@ -253,6 +258,11 @@ class Lowering(Analysis):
         y = self.result(step, floats=block)
         if given.get("activation") not in (None, "linear"):  # in a record of its own: runtimes ignore the pool's field
             self.tensors[step.outputs[0]] = b.quantise(y, y.limits)
+
+
+def _by_element(parts: Any, shape: Shape) -> list[Plain]:
+    """Numbers that are one for all or one for each channel, as one for each element."""
+    return [np.repeat(np.broadcast_to(part, shape[0]), math.prod(shape[1:])) for part in parts]
 
 
 def _pool_fields(x: Tensor, shape: Any, kernel: Any, stride: Any, padding: Any) -> dict[str, int]:

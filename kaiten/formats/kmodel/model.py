@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 import math
@@ -22,7 +23,7 @@ from .records import FLOAT, TYPES, Body, Dense, Record
 
 HEADER = struct.Struct("<7I")  # version, flags, arch, layers, lowest KPU line, bytes of main memory, outputs
 MOST_BYTES = 16 << 20  # a board's flash
-MOST_RECORDS = 10_000  # and outputs, and parts of concatenations
+MOST_RECORDS = 10_000  # and outputs, and parts of all concatenations together
 MOST_WORK = 1 << 30  # in elements; real models take a hundredth of that
 
 
@@ -33,15 +34,25 @@ def load(path: files.PathLike) -> Model:
         return parse(_unpacked(content) if content.startswith(b"PK") else content)
 
 
-def _unpacked(content: bytes) -> bytes:
+@contextlib.contextmanager
+def _in_package() -> Iterator[None]:
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
-            models = [m for m in members if m.filename.lower().endswith(".kmodel")]
-            models = models or [m for m in members[:100] if archive.open(m).read(4) in (b"\3\0\0\0", b"LDMK")]
-            unpacked = [archive.open(member).read(MOST_BYTES + 1) for member in models[:1]]
-    except Exception as error:  # each compression method has errors of its own
+        yield
+    except Exception as error:  # zipfile and zlib have many kinds
         raise ValueError(f"the package is cut off or damaged ({error})") from None
+
+
+def _unpacked(content: bytes) -> bytes:
+    with _in_package():
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
+    for member in members:  # zipfile unpacks the other methods without a bound, however little is asked for
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"{member.filename!r} is neither stored nor deflated; unpack the package yourself")
+    with _in_package(), archive:
+        models = [m for m in members if m.filename.lower().endswith(".kmodel")]
+        models = models or [m for m in members[:100] if archive.open(m).read(4) in (b"\3\0\0\0", b"LDMK")]
+        unpacked = [archive.open(member).read(MOST_BYTES + 1) for member in models[:1]]
     if len(models) != 1:
         raise ValueError(f"the package must hold one kmodel, but has {[member.filename for member in members[:9]]}")
     if len(unpacked[0]) > MOST_BYTES:
@@ -53,6 +64,8 @@ def parse(content: bytes) -> Model:
     version = int.from_bytes(content[4:8] if content.startswith(b"LDMK") else content[:4], "little")
     if content.startswith((b"\0\0\0\3", b"KMDL")):
         raise ValueError("this kmodel is byte-swapped for flashing; use the file from before that step")
+    if content.startswith(b"LDMK") and version < 4:
+        raise ValueError(f"the file is cut off or damaged: only versions from 4 on start with LDMK, and not {version}")
     if content.startswith(b"LDMK") or version in (1, 2, 4, 5):
         raise ValueError(f"this is a kmodel of version {version}, and kaiten reads only version 3")
     if version != 3:
@@ -64,6 +77,9 @@ def parse(content: bytes) -> Model:
     if arch or max(count, outputs) > MOST_RECORDS:
         raise ValueError(f"it is for chip {arch} and not the K210, or has over {MOST_RECORDS:,} layers or outputs")
     pairs = np.frombuffer(content, "<u4", 2 * (outputs + count), HEADER.size).reshape(-1, 2).tolist()
+    for index, (address, size) in enumerate(pairs[:outputs]):
+        if address % 4 or size % 4:
+            raise ValueError(f"output {index} has {size} bytes at {address}, which are not whole float32 numbers")
     layers = []
     for index, (number, size) in enumerate(pairs[outputs:]):
         with files.blaming(f"layer {index}"):
@@ -86,11 +102,11 @@ class Model:
             raise ValueError(f"it needs {main_bytes:,} bytes of main memory, and the chip has {MAIN_BYTES:,}")
         if not (layers and outputs and isinstance(layers[0], Convolution | Dense)):
             raise ValueError("it must start with a convolution or a dense layer, and have an output")
+        if sum(getattr(layer, "count", 0) for layer in layers) > MOST_RECORDS:
+            raise ValueError(f"its concatenations join more than {MOST_RECORDS:,} parts in all")
         work = 0
         for index, layer in enumerate(layers):
             with files.blaming(f"layer {index} ({type(layer).__name__})"):
-                if getattr(layer, "count", 0) > MOST_RECORDS:
-                    raise ValueError(f"it joins more than {MOST_RECORDS:,} parts")
                 work += sum(map(self._check, [*layer.sources(), *layer.targets()])) + layer.check()
                 if work > MOST_WORK:
                     raise ValueError("the model takes far more work than any that the chip could run")

@@ -10,6 +10,7 @@ from ...core.types import Plain
 
 FINE = 1024  # the KPU's batch norm counts in this many parts of an output step
 LOWEST = -(1 << 35)
+OVERSHOOT = 16  # how far outside 0 to 255 resampling may have put a pixel
 
 
 class Scale(NamedTuple):
@@ -20,9 +21,9 @@ class Scale(NamedTuple):
 
     @staticmethod
     def covering(low: float, high: float) -> Scale:
-        """The finest scale for a range, widened to hold 0 exactly."""
+        """The finest scale for a range, widened to hold 0 exactly. A range of only 0 gets ReLU6's, so as to clamp."""
         low, high = min(low, 0), max(high, 0)
-        step = (high - low) / 255 or 1.0
+        step = (high - low or 6) / 255
         return Scale(step, -step * round(-low / step))
 
     @property
@@ -38,16 +39,49 @@ class Scale(NamedTuple):
         return Scale(self.step * factor, self.bias * factor + shift)
 
 
-def pixel_scale(images: Plain, mean: Any, scale: Any) -> Scale:
-    """What the model's input is for each raw pixel."""
-    if mean is not None or scale is not None:
-        step = np.ravel(1.0 if scale is None else scale).astype(float)
-        found = Scale(step, -step * np.ravel(0.0 if mean is None else mean))
-        if len(found.bias) not in (1, images.shape[1]) or not step.all():
-            raise ValueError("mean and scale must each be one number, or one for each channel, and scale not 0")
+def given_scale(mean: Any, scale: Any, channels: int) -> Scale | None:
+    """`(pixel - mean) * scale`, if either is given."""
+    if mean is None and scale is None:
+        return None
+    means, steps = (np.ravel(usual if x is None else x).astype(float) for x, usual in ((mean, 0), (scale, 1)))
+    for name, values in ("mean", means), ("scale", steps):
+        if len(values) not in (1, channels):
+            raise ValueError(f"{name} must be one number, or one for each of {channels} channels; got {len(values)}")
+        if not np.isfinite(values).all() or (name == "scale" and not values.all()):
+            raise ValueError(f"{name} must be finite{' and not 0' * (name == 'scale')}, got {values.tolist()}")
+    return Scale(steps, -steps * means)
+
+
+def _check_pixels(images: Plain, given: Scale) -> None:
+    """Refuse images and a scale that cannot be about the same pixels, of 0 to 255."""
+    ends = np.array([images.min((0, 2, 3)), images.max((0, 2, 3))], float)
+    if images.dtype.kind in "iu":
+        if ends.min() < 0 or ends.max() > 255:
+            raise ValueError(
+                f"calibration images of integers are raw pixels, from 0 to 255, but these run from {ends.min():g} to "
+                f"{ends.max():g}. Give the model's own inputs as floats"
+            )
+        is_for_fractions = ends.max() > 2 and np.all((given.zero > 0) & (given.zero < 1) & (given.step >= 1))
+    else:
+        pixels = (ends - given.bias) / given.step
+        if pixels.min() < -OVERSHOOT or pixels.max() > 255 + OVERSHOOT:
+            raise ValueError(
+                "calibration images of floats are the model's own inputs, (pixel - mean) * scale, so these stand for "
+                f"pixels from {pixels.min():.4g} to {pixels.max():.4g} and not 0 to 255. Give raw pixels as uint8"
+            )
+        is_for_fractions = pixels.max() <= 2 and np.ptp(pixels) > 0.01
+    if is_for_fractions:
+        raise ValueError(
+            "mean and scale seem to be for pixels from 0 to 1, and the chip's run from 0 to 255. "
+            "Multiply the mean by 255, and divide the scale by 255"
+        )
+
+
+def pixel_scale(images: Plain, given: Scale | None) -> Scale:
+    """What the model's input is for each raw pixel. `images` are raw if integers, and otherwise the model's inputs."""
+    if given is not None or images.dtype.kind in "iu":
+        _check_pixels(images, found := given or Scale(1.0, 0.0))
         return found
-    if images.dtype == np.uint8:
-        return Scale(1.0, 0.0)
     if images.min() >= 0 and images.max() <= 1:
         return Scale(1 / 255, 0.0)
     # Otherwise the values must be seen to be pixels: raw, or stretched so that the lowest is 0 and the highest 255.
@@ -63,6 +97,11 @@ def pixel_scale(images: Plain, mean: Any, scale: Any) -> Scale:
     )
 
 
+def has_segment(leak: float) -> bool:
+    """Whether the KPU's activation, whose slopes count in 1024ths, comes within 3% of this slope below zero."""
+    return 0 <= leak <= 1 and abs(round(FINE * leak) - FINE * leak) <= 0.03 * FINE * leak
+
+
 def registers(weight: Plain, bias: Plain, x: Scale, padding: int, y: Scale, leak: float | None) -> dict[str, Any]:
     """The fields of a convolution from bytes of scale `x`, with the byte `padding` around them, to those of scale `y`.
 
@@ -74,6 +113,13 @@ def registers(weight: Plain, bias: Plain, x: Scale, padding: int, y: Scale, leak
     steps = np.abs(weight).max((1, 2, 3)) / 127
     factors, zero = FINE * steps / y.step, round(float(y.zero))
     shifts = np.floor(np.log2(((1 << 21) - 1) / np.maximum(factors, 1e-9))).clip(0, 15)
+    mul, add = np.round(factors * 2**shifts), np.round(FINE * (bias / y.step + zero))
+    for what, values, bits in ("weights", mul, 24), ("a bias", add, 32):
+        if not abs(values[worst := np.argmax(abs(values))]) < 1 << (bits - 1):
+            raise ValueError(
+                f"filter {worst} has {what} too large for the KPU's {bits} bits, beside the layer's output range of "
+                f"{255 * y.step:.3g}. If that channel is dead, set its weights and bias to 0"
+            )
     segments = [(0, FINE, 20, 0)]
     if leak is not None:
         slope = round(FINE * leak)
@@ -85,6 +131,6 @@ def registers(weight: Plain, bias: Plain, x: Scale, padding: int, y: Scale, leak
         **dict(pad_value=padding, shr_x=15, shr_w=15, arg_x=-128 << 15, arg_w=-padding << 15),
         arg_add=128 * padding * weight[0, 0].size,
         shift=shifts.astype(np.int64),
-        mul=np.round(factors * 2**shifts).clip(0, 1 << 40).astype(np.int64),
-        add=np.round(FINE * (bias / y.step + zero)).clip(-(1 << 40), 1 << 40).astype(np.int64),
+        mul=mul.astype(np.int64),
+        add=add.astype(np.int64),
     )

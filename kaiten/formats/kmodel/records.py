@@ -15,6 +15,7 @@ from ...core.types import Plain, Shape
 from .memory import Map, Span
 
 FLOAT, BYTE = "<f4", "u1"
+LONGEST_SIDE = 1 << 16  # of a map that is pooled or resized, since each row and column costs an index
 TYPES: dict[int, type[Record]] = {}
 
 
@@ -78,6 +79,11 @@ class Record(SimpleNamespace):
         return ""
 
 
+def _check_sides(*sides: int) -> None:
+    if max(sides) > LONGEST_SIDE:
+        raise ValueError(f"its map has a side of {max(sides):,}, and the limit is {LONGEST_SIDE:,}")
+
+
 class Add(Record, number=1, layout="a b target n"):
     def sources(self) -> list[Span]:
         return [Span(address, FLOAT, (self.n,)) for address in (self.a, self.b)]
@@ -137,6 +143,7 @@ class QuantisedMaxPool(Record, number=8, layout=_POOL):
         return [(self.ih, self.kh, self.sh, self.ph, self.oh), (self.iw, self.kw, self.sw, self.pw, self.ow)]
 
     def check(self) -> int:
+        _check_sides(self.ih, self.iw, self.oh, self.ow)
         if self.ic != self.oc or any(k <= p or not s or (m - 1) * s - p >= n for n, k, s, p, m in self.axes()):
             raise ValueError(f"its windows ({self.describe()}) miss its input, or its channels differ")
         return int(self.oc * math.prod(min(k, n) * m for n, k, _, _, m in self.axes()))
@@ -192,8 +199,11 @@ class L2Normalise(Record, number=14, layout="source target n"):
 
 
 class Softmax(Record, number=15, layout="source target n"):
+    """The vendor's runtime never subtracts a negative maximum, so logits that are all below about -104 give NaN."""
+
     def compute(self, *arrays: Plain) -> Any:
-        return F.softmax(arrays[0])
+        powers = np.exp(arrays[0] - arrays[0].max(initial=0))
+        return powers / powers.sum()
 
 
 class Concat(Record, number=16, layout="target count"):
@@ -251,8 +261,17 @@ class Resize(Flatten, number=22, layout="source target w h c ow oh align_corners
     def targets(self) -> list[Span]:
         return [Span(self.target, self.dtype, (self.c, self.oh, self.ow))]
 
+    def check(self) -> int:
+        _check_sides(self.h, self.w, self.oh, self.ow)
+        return 0
+
     def compute(self, *arrays: Plain) -> Any:
-        return F.interpolate(arrays[0][None].astype(np.float32), (self.oh, self.ow))
+        # Both axes at once: resizing one after the other can make something far larger than either map.
+        rows, columns = (
+            np.minimum((np.arange(m, dtype=np.float32) * np.float32(n / m)).astype(int), n - 1)
+            for n, m in ((self.h, self.oh), (self.w, self.ow))
+        )
+        return arrays[0][:, rows[:, None], columns]
 
 
 class QuantisedResize(Resize, number=23):

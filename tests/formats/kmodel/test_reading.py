@@ -1,5 +1,6 @@
 import contextlib
 import struct
+import tracemalloc
 import zipfile
 import zlib
 
@@ -78,6 +79,42 @@ def test_a_package_and_inspect(tmp_path, capsys):
         kmodel.load(tmp_path / "b.kfpkg")
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_package_that_cannot_be_unpacked_within_bounds_is_never_opened(method, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "a.kfpkg", "w", method) as package:
+        package.writestr("model.bin", CONTENT)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(ValueError, match=r"a.kfpkg: 'model.bin' is neither stored nor deflated"):
+        kmodel.load(tmp_path / "a.kfpkg")
+
+
+def words(*values):
+    return struct.pack(f"<{len(values)}I", *values)
+
+
+def made_of(*records, output=(0, 4)):
+    """A file of a dense layer with one weight, and then these pairs of a type and a body."""
+    records = (18, words(0, 0, 8, 1, 1, 0, 0, 0)), *records
+    table = b"".join(words(number, len(body)) for number, body in records)
+    return words(3, 1, 0, len(records), 0, 6 << 20, 1, *output) + table + b"".join(body for _, body in records)
+
+
+def test_turning_a_row_into_a_column_takes_little_memory():
+    model = parse(made_of((23, words(0, 0, 0, 10_000, 1, 1, 1, 10_000, 0))))
+    tracemalloc.start()
+    model.run([1.0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 << 20
+
+
+@pytest.mark.parametrize("top, expected", [(200, [0.731059, 0.268941]), (-50, [0.731059, 0.268941]), (-200, np.nan)])
+def test_softmax_underflows_as_the_runtimes_does(top, expected):
+    logits = 18, words(0, 0, 16, 1, 2, 0, 0, 0) + struct.pack("<2f", top, top - 1)
+    (y,) = parse(made_of(logits, (15, words(0, 16, 32, 2)), output=(32, 8))).run([1.0])
+    np.testing.assert_allclose(y, expected, 1e-5)
+
+
 def with_word(offset, value):
     return CONTENT[:offset] + struct.pack("<I", value) + CONTENT[offset + 4 :]
 
@@ -97,8 +134,13 @@ def with_word(offset, value):
         (with_word(28 + 8 * 31, 7), "layer 0: .*no record of type 7"),
         (with_word(parse(CONTENT).layers[0].registers_at + 8, 32767), "outside the 32,768 lines"),
         (with_word(parse(CONTENT).layers[0].registers_at, 2), "ram_flag"),
+        (b"LDMK" + words(3), "only versions from 4 on start with LDMK"),
+        (made_of(output=(0, 7)), "output 0 has 7 bytes"),
+        (made_of(*[(16, words(0, 0, 6000) + words(0, 1) * 6000)] * 2), "more than 10,000 parts in all"),
+        (made_of((23, words(0, 0, 0, 1, 1, 1, 6 << 20, 1, 0))), "side of 6,291,456"),
+        (made_of((8, words(0, 0, 0, 1, 1, 1, 10**6, 1, 1, 10**7, 1, 1, 1, 10**6, 0))), "side of 1,000,000"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_bad_files(content, message, tmp_path):
     (tmp_path / "bad.kmodel").write_bytes(content)

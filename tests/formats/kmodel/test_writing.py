@@ -6,6 +6,7 @@ import kaiten.functions as F
 from kaiten import nn, trees
 from kaiten.cli import main
 from kaiten.formats import kmodel
+from kaiten.formats.kmodel.building import Block, Builder, Bytes, Tensor
 from kaiten.nn import Conv2d as Conv
 from kaiten.nn import Sequential as Chain
 from tests.formats.caffe.test_files import NET
@@ -96,6 +97,92 @@ def test_each_way_to_say_what_a_pixel_is(tmp_path):
         kmodel.export(model, tmp_path / "model.kmodel", normal(8, 3, 8, 8))
 
 
+RAW = pixels(8, 3, 8, 8)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.int64])
+def test_integers_of_any_width_are_raw_pixels(dtype, tmp_path):
+    model = Chain(Conv(3, 8, 3, padding=1))
+    compare(tmp_path, model, RAW, (RAW - 128.0) / 128, mean=128, scale=1 / 128, calibration=RAW.astype(dtype))
+    compare(tmp_path, model, RAW % 2, (RAW % 2).astype(dtype))
+
+
+@pytest.mark.parametrize(
+    "images, options, message",
+    [
+        (np.float32(RAW), dict(mean=128, scale=1 / 128), "Give raw pixels as uint8"),
+        (np.float32(RAW), dict(mean=104), "pixels from 104 to 359"),
+        (np.int64(RAW) - 128, dict(mean=128), "integers are raw pixels.* -128 to 127"),
+        ((RAW / 255 - 0.45) / 0.22, dict(mean=0.45, scale=1 / 0.22), "Multiply the mean by 255"),
+        (RAW, dict(mean=0.45, scale=1 / 0.22), "Multiply the mean by 255"),
+        (RAW, dict(mean=np.nan), "mean must be finite"),
+        (RAW, dict(scale=0), "scale must be finite and not 0"),
+        (RAW, dict(mean=[1, 2], scale=[1, 2, 3]), "mean must be one number, or one for each of 3 channels; got 2"),
+    ],
+)
+def test_images_that_do_not_fit_their_mean_and_scale(images, options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        kmodel.export(Conv(3, 8, 3, padding=1), tmp_path / "model.kmodel", images, **options)
+
+
+def test_a_dense_model_takes_in_the_mean_and_scale(tmp_path):
+    model, means = Chain(nn.Flatten(), lambda x: 2 * x + 1, nn.Linear(192, 4)), np.array([100.0, 120, 140])
+    inputs = (RAW - means[:, None, None]) / 128
+    for images in RAW, inputs:
+        assert compare(tmp_path, model, RAW, inputs, mean=means, scale=1 / 128, calibration=images) == "Dense"
+    layer = nn.Linear(5, 5)
+    with pytest.raises(ValueError, match="only a dense layer can take that scaling in"):
+        kmodel.export(lambda x: layer(x) + x, tmp_path / "model.kmodel", normal(9, 5), mean=1)
+
+
+def test_a_window_as_large_as_the_map_need_not_be_a_global_average(tmp_path):
+    model = Chain(Conv(3, 8, 3, padding=1), nn.MaxPool2d(4), lambda x: F.avg_pool2d(x, 2, 1, "same"))
+    assert compare(tmp_path, model, RAW, RAW / 255).endswith("AveragePool")
+
+
+def test_an_output_must_fill_its_block():
+    with pytest.raises(ValueError, match=r"output 0 has shape \(8, 2, 2\), but its record writes 8 numbers"):
+        Builder().finish([Tensor((8, 2, 2), (0, 1), Block("main", 32), quantised=Bytes())])
+
+
+@pytest.mark.parametrize("slope, by_table", [(0.0007, True), (0.0014, True), (0.01, False), (0.1, False)])
+def test_a_slope_that_the_kpu_would_round_goes_through_a_table(slope, by_table, tmp_path):
+    model = Chain(Conv(3, 8, 3, padding=1), lambda x: F.leaky_relu(4 * x - 6, slope))
+    assert ("Requantise" in compare(tmp_path, model, RAW, RAW / 255)) == by_table
+
+
+@pytest.mark.parametrize(
+    "clamp",
+    [F.relu6, lambda x: F.max_pool2d(F.relu6(x), 2)],
+    ids=["alone", "pooled"],
+)
+def test_relu6_clamps_though_calibration_saw_only_zeros(clamp, tmp_path):
+    layer = Conv(3, 2, 1)
+    layer.weight.data[:], layer.bias.data[:] = 10, -1
+    kmodel.export(Chain(layer, clamp), tmp_path / "model.kmodel", np.zeros((1, 3, 8, 8)))
+    (y,) = kmodel.load(tmp_path / "model.kmodel").run(np.full((3, 8, 8), 255))
+    np.testing.assert_allclose(y, 6, 1e-6)
+
+
+def test_a_difference_of_two_maps(tmp_path):
+    a, b = Conv(3, 8, 3, padding=1), Conv(3, 8, 1)
+    assert compare(tmp_path, lambda x: a(x) - b(x), RAW, RAW / 255).endswith("Add")
+
+
+@pytest.mark.parametrize("weight, bias, message", [(1, -1e5, "a bias"), (-1e9, -1, "weights")])
+def test_a_dead_channel_that_overflows_is_named(weight, bias, message, tmp_path):
+    layer = Conv(3, 8, 3, padding=1)
+    layer.weight.data[5], layer.bias.data[5] = weight, bias
+    with pytest.raises(ValueError, match=f"filter 5 has {message} too large.*dead"):
+        kmodel.export(Chain(layer, nn.ReLU()), tmp_path / "model.kmodel", RAW / 255)
+
+
+def test_the_largest_output_plane(tmp_path):
+    kmodel.export(Conv(1, 1, 1), tmp_path / "model.kmodel", pixels(1, 1, 256, 256))
+    with pytest.raises(ValueError, match=r"up to 65,536 pixels a channel.*240×320"):
+        kmodel.export(Conv(1, 1, 1), tmp_path / "model.kmodel", pixels(1, 1, 240, 320))
+
+
 def test_a_dense_model_takes_floats_and_loses_nothing(tmp_path):
     model, x = Chain(lambda x: (x - 1) / 2, nn.Flatten(), nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 2)), normal(9, 2, 3)
     assert compare(tmp_path, model, x, x) == "Dense Dense"
@@ -113,6 +200,9 @@ def test_a_dense_model_takes_floats_and_loses_nothing(tmp_path):
         (lambda: Chain(nn.MaxPool2d(2), Conv(4, 4, 1)), (6, 6), "4×4"),
         (lambda: Conv(4, 64, 1), (200, 200), "KPU memory, and the chip has 32,768"),
         (lambda: Chain(nn.Flatten(), nn.Linear(4096, 400)), (32, 32), "the chip has 6,291,456"),
+        (lambda: Chain(Conv(4, 512, 1), Conv(512, 512, 3, padding=1)), (4, 4), "64 loads of 30,720 bytes.*384 filters"),
+        (lambda: Chain(lambda x: F.prelu(x, np.float32([0.1, 0.2, 0.3, 0.4]))), (8, 8), "one slope for all channels"),
+        (lambda: Chain(lambda x: F.softmax(x.mean((2, 3)) - 2000)), (8, 8), "softmax underflows"),
         (lambda: nn.AvgPool2d(3, 1, 1), (8, 8), "never counts padding"),
         (lambda: nn.LocalResponseNorm(3), (8, 8), "no such operation"),
         (lambda: nn.FractionalMaxPool2d(1.5), (8, 8), "cannot draw"),

@@ -3,6 +3,10 @@
 if __name__ != "kaiten.functions":  # under a second name, its kernels would spoil Numba's cache for the first
     raise ImportError("import this package as kaiten.functions")
 
+import typing as _typing
+
+from kaiten.core import habits as _habits
+
 from . import _ops  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)
 from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
@@ -81,3 +85,6 @@ __all__ = [
     "threshold",
     "transpose",
 ]
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _habits.module_getattr(__name__, _habits.FUNCTIONS)

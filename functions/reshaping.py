@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from kaiten.core.arguments import axis_of, integer
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.habits import advising
 from kaiten.core.types import ArrayLike
 
 
+@advising
 def flatten(x: ArrayLike, start_axis: int = 0, end_axis: int = -1) -> NdArray:
     """Merge the axes from `start_axis` to `end_axis`, both included, into one."""
     array = asarray(x)

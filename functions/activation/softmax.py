@@ -7,6 +7,7 @@ import numpy as np
 from kaiten.core.arguments import axes_of, axis_of, in_single_precision, real
 from kaiten.core.array import NdArray
 from kaiten.core.call import Call
+from kaiten.core.habits import advising
 from kaiten.core.primitive import AlongAxis
 from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Axes, Plain, Value
@@ -70,6 +71,7 @@ class LogSoftmax(AlongAxis):
 
 
 @in_single_precision
+@advising
 def softmax(x: ArrayLike, axis: int = -1) -> NdArray:
     """`exp(x) / Σ exp(x)` along `axis`. A slice with a NaN, a +inf or nothing but -inf becomes NaN.
 
@@ -81,6 +83,7 @@ def softmax(x: ArrayLike, axis: int = -1) -> NdArray:
 
 
 @in_single_precision
+@advising
 def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
     """`log(softmax(x))`, accurate even where the probability itself would round to 0."""
     x = real("log_softmax", x)
@@ -89,6 +92,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
 
 @traceable
 @in_single_precision
+@advising
 def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     """`log(Σ exp(x))` over `axis`, or over everything, without overflow.
 

@@ -198,6 +198,8 @@ def _extreme(reducer: Callable[..., Any]) -> Callable[..., NdArray]:
     def extreme(
         a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> NdArray:
+        if isinstance(axis, NdArray | np.ndarray) and axis.dtype.kind == "f":
+            raise TypeError(f"{reducer.__name__}: axis is an array of floats; use np.maximum or np.minimum for a pair")
         x: Any = asarray(a)
         if where is not True:
             if initial is None:

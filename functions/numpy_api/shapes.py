@@ -44,7 +44,8 @@ def ravel(a: NdArray, order: str = "C") -> NdArray:
 def transpose(a: NdArray, axes: Sequence[int] | None = None) -> NdArray:
     order = range(a.ndim)[::-1] if axes is None else axes_of("transpose", axes, a.shape)
     if len(order) != a.ndim:
-        raise ValueError(f"transpose: axes {axes} do not fit shape {a.shape}")
+        hint = f"; to exchange two axes, write x.swapaxes({order[0]}, {order[1]})" if len(order) == 2 else ""
+        raise ValueError(f"transpose: axes {axes} do not fit shape {a.shape}{hint}")
     return Transpose(order)(a)
 
 

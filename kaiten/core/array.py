@@ -11,6 +11,7 @@ from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot
 from numpy.typing import DTypeLike
 
 from .. import markup
+from .habits import advising
 from .methods import ArrayMethods
 from .tracing import note_obstacle, note_reading, traceable, tracer
 from .types import ArrayLike, Plain, Shape
@@ -121,6 +122,7 @@ class NdArray(ArrayMethods):
         if self._call is not None:
             self._call.label = value
 
+    @advising
     def backward(self, grad: ArrayLike = None, retain_graph: bool = False) -> None:
         """Add the gradient of this array to the `.grad` of the tracked arrays that it was computed from.
 

@@ -59,6 +59,8 @@ def apply_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         args, kwargs = _by_name_from_out(function, args, kwargs)
     if kwargs.get("out") is not None:
         out = kwargs.pop("out")
+        if not isinstance(out, NdArray | np.ndarray):
+            raise TypeError(f"{_name(function)}: out must be an array, got {out!r}")
         return store(out, apply_function(function, args, kwargs), _name(function))
     if function in CONSTANT:
         return function(*_unwrap(args), **_unwrap(kwargs))

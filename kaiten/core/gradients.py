@@ -9,6 +9,7 @@ import numpy as np
 from .array import NdArray, asarray, wrap
 from .backward import starting_gradient, walk
 from .call import Call
+from .habits import advising
 from .mode import recording
 from .types import ArrayLike
 
@@ -54,6 +55,7 @@ class Pullback:
         return [grad if isinstance(grad, NdArray) else wrap(grad) for grad in grads]
 
 
+@advising
 def gradients(
     y: ArrayLike, xs: NdArray | Iterable[NdArray], grad: ArrayLike = None, create_graph: bool = False
 ) -> list[NdArray]:

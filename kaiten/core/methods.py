@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import habits
 from .tracing import note_reading, tracer
 from .types import ArrayLike, Axes, Plain
 
 if TYPE_CHECKING:
     from .array import NdArray
 
+_REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min)
 
+
+@habits.lacking(habits.ARRAY)
 class ArrayMethods:
     __slots__ = ()
 
@@ -23,7 +27,13 @@ class ArrayMethods:
 
     def _apply(self, function: Any, *args: Any, **kwargs: Any) -> NdArray:
         # NumPy's annotations do not know that its functions return an NdArray when they are given one.
-        result: NdArray = function(self, *args, **kwargs)
+        try:
+            result: NdArray = function(self, *args, **kwargs)
+        except TypeError as error:
+            habits.advise(error)
+            if len(args) == 2 and isinstance(args[1], bool) and function in _REDUCTIONS:
+                raise TypeError(f"{function.__name__}: pass keepdims={args[1]} by name, as in NumPy") from None
+            raise
         return result
 
     @property
@@ -63,13 +73,17 @@ class ArrayMethods:
     def swapaxes(self, axis1: int, axis2: int) -> NdArray:
         return self._apply(np.swapaxes, axis1, axis2)
 
+    @habits.advising
     def squeeze(self, axis: Axes = None) -> NdArray:
         return self._apply(np.squeeze, axis)
 
     def ravel(self, order: str = "C") -> NdArray:
         return self._apply(np.ravel, order)
 
+    @habits.advising
     def flatten(self, order: str = "C") -> NdArray:
+        if isinstance(order, int):
+            raise TypeError(f"flatten: this is NumPy's method, which merges every axis; write F.flatten(x, {order})")
         return self.ravel(order).copy()
 
     def conj(self) -> NdArray:
@@ -173,12 +187,15 @@ class ArrayMethods:
         note_reading(self, how)
         return self._array
 
+    @habits.advising
     def argmax(self, *args: Any, **kwargs: Any) -> Any:
         return np.argmax(self._subject(), *args, **kwargs)
 
+    @habits.advising
     def argmin(self, *args: Any, **kwargs: Any) -> Any:
         return np.argmin(self._subject(), *args, **kwargs)
 
+    @habits.advising
     def argsort(self, *args: Any, **kwargs: Any) -> Any:
         return np.argsort(self._subject(), *args, **kwargs)
 

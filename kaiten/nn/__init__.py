@@ -1,5 +1,8 @@
 """Modules: layers that own their parameters, with PyTorch's arguments, initialisation and `state_dict` keys."""
 
+import typing as _typing
+
+from ..core import habits as _habits
 from . import init
 from .activation import (
     BNLL,
@@ -119,3 +122,6 @@ __all__ = [
     "Upsample",
     "init",
 ]
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _habits.module_getattr(__name__, _habits.NN)

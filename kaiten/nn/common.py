@@ -37,6 +37,7 @@ class Stateless(Module):
     settings: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, function: Callable[..., Any] | None = None, settings: str = "") -> None:
+        super().__init_subclass__()
         if function is not None:
             cls.function, cls.settings = function, tuple(settings.split())
             cls.__doc__ = cls.__doc__ or f"`F.{function.__name__}` as a layer."

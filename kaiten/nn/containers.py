@@ -19,7 +19,10 @@ class _Layers(Module):
 
     def _checked(self, layer: Any) -> Any:
         if not callable(layer) or isinstance(layer, type):
-            raise TypeError(f"{type(self).__name__}: a layer must be a Module object or a function, got {layer!r}")
+            hint = "; unpack a list with *" * isinstance(layer, list | tuple)
+            raise TypeError(
+                f"{type(self).__name__}: a layer must be a Module object or a function, got {layer!r}{hint}"
+            )
         return layer
 
     def _renumber(self, layers: list[Any]) -> None:

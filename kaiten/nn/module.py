@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import warnings
 import weakref
@@ -15,7 +16,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import markup
+from .. import functions, markup
+from ..core import habits
 from ..core.array import NdArray, array, asarray, plain
 from ..core.random import get_rng_state, set_rng_state
 from ..core.scope import Scope, current_scope
@@ -44,6 +46,7 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+@habits.lacking(habits.MODULE)
 class Module:
     """A model, or a part of one: a plain object with a `forward` method.
 
@@ -62,6 +65,11 @@ class Module:
     _buffer_names: Mapping[str, bool] = {}  # each with whether it is saved
 
     _displaced: frozenset[str] = frozenset()  # names that held a Parameter, and now hold some other array
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("kaiten.nn.") and "__init__" in vars(cls):
+            cls.__init__ = _constructor(cls.__init__)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A tracked stand-in for a parameter is fine in a forward pass, which is how `kt.grad` can reach one.
@@ -89,6 +97,9 @@ class Module:
                 active.leave(scope, result)
             return result
         except (ValueError, TypeError, IndexError) as error:
+            callee = str(error).partition("()")[0]
+            if any(callee in vars(library) for library in (functions, np, np.linalg)):  # not the user's own
+                habits.advise(error)
             _name_the_layer(error, self)
             raise
         finally:
@@ -306,6 +317,30 @@ class Module:
 
 
 _switching: set[int] = set()
+_IN_PLACE_IN_PYTORCH = ("ReLU", "ReLU6", "LeakyReLU", "ELU", "SiLU", "Dropout", "Dropout2d")
+
+
+def _constructor(init: Callable[..., None]) -> Any:
+    """A layer's `__init__`, which blames wrong arguments on that layer and not on the base class that defines it."""
+
+    @functools.wraps(init)
+    def checked(self: Module, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            init(self, *args, **kwargs)
+        except TypeError as error:
+            if (text := str(error)).startswith(prefix := f"{init.__qualname__}()"):
+                layer = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("kaiten.nn."))
+                text = text.removeprefix(prefix)
+                if text.startswith(" takes "):
+                    own = list(inspect.signature(init).parameters.values())[1:]
+                    names = ", ".join(p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD)
+                    text = f" takes {f'only {names}' if names else 'no arguments'} by position, but got {len(args)}"
+                    text += "; there is no inplace" * (args[-1] is True and layer.__name__ in _IN_PLACE_IN_PYTORCH)
+                error.args = (f"{layer.__name__}(){text}",)
+                habits.advise(error)
+            raise
+
+    return checked
 
 
 def _search(path: str, value: Any, inside: tuple[int, ...]) -> Iterator[tuple[str, Any]]:

@@ -51,6 +51,11 @@ def test_physics_informed(run):
     assert run("physics_informed", picture="physics-informed.png")("largest error") < 0.02
 
 
+def test_vae(run):
+    printed = run("vae", "--epochs", 15, picture="vae.png")
+    assert printed("test loss") < printed("independent pixels") - 2
+
+
 def test_char_lstm(run, tmp_path):
     (tmp_path / "text").write_text("the quick brown fox jumps over the lazy dög. " * 100, "utf-8")
     assert run("char_lstm", "text", "--epochs", 20)("bits per character") < 0.5

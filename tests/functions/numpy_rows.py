@@ -163,11 +163,13 @@ for options in ["", ", (3, 3), (-1, 0), 'ortho'"]:
     each(f"np.fft.$(a{options})", "fft2 ifft2 irfft2 fftn ifftn irfftn", z(2, 1, 3))
     each(f"np.fft.$(a{options})", "rfft2 rfftn", (2, 2, 3))
 
+# In some norms NumPy 2.1 gives a complex matrix a condition number of complex dtype. Later ones, and kaiten, do not.
+COND = "np.linalg.cond(a, $)" + ".real" * np.iscomplexobj(np.linalg.cond([[1j]], 1))
 for a in [(3, 3), (2, 2, 2), z(3, 3)]:
     each("np.linalg.$(a)", "inv det slogdet eig eigvals eigh eigvalsh svd qr cond", a)
     rows("np.linalg.eigh(a, 'U'); np.linalg.svd(a, hermitian=True); np.linalg.pinv(a, hermitian=True)", a)
     each("np.linalg.matrix_power(a, $)", "0 1 5 -2", a)
-    each("np.linalg.cond(a, $)", "-2 1 np.inf 'fro'", a)
+    each(COND, "-2 1 np.inf 'fro'", a)
 for a in [definite(normal(2, 3, 3)), definite(z(3, 3))]:
     rows("np.linalg.cholesky(a); np.linalg.cholesky(a, upper=True)", a)
 for a in [(4, 2), (2, 2, 3), z(3, 2), z(2, 4)]:

@@ -12,8 +12,8 @@ from .worker import paired_ratio, race, take_turns
 from .workloads import WORKLOADS, normal
 
 
-def gradient_step(lib, loss, x):
-    both, x = lib.value_and_grad(loss), lib.array(x)
+def gradient_step(lib, loss, x, scans=False):
+    both, x = lib.value_and_grad(loss, scans), lib.array(x)
 
     def step():
         value, grad = both(x)
@@ -36,7 +36,7 @@ def tiny_ops(lib):
 def rk4_fit(lib):
     """The loss of `examples/ode_fit.py` and its gradient: 48 Runge-Kutta steps of a predator-prey model."""
     math, h = lib.math, 0.25
-    start, counts = lib.array(np.array([10.0, 4.0])), lib.array(np.random.default_rng(0).uniform(1, 9, (49, 2)))
+    start, counts = lib.array(np.array([10.0, 4.0])), lib.array(np.random.default_rng(0).uniform(1, 9, (48, 2)))
 
     def loss(log_rates):
         birth, predation, growth, death = math.exp(log_rates)
@@ -45,16 +45,16 @@ def rk4_fit(lib):
             prey, predators = state
             return math.stack([prey * (birth - predation * predators), predators * (growth * prey - death)])
 
-        states = [start]
-        for _ in range(48):
-            k1 = slope(states[-1])
-            k2 = slope(states[-1] + h / 2 * k1)
-            k3 = slope(states[-1] + h / 2 * k2)
-            k4 = slope(states[-1] + h * k3)
-            states.append(states[-1] + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4))
-        return (math.log(math.stack(states) / counts) ** 2).mean()
+        def advance(state):
+            k1 = slope(state)
+            k2 = slope(state + h / 2 * k1)
+            k3 = slope(state + h / 2 * k2)
+            k4 = slope(state + h * k3)
+            return state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
 
-    return gradient_step(lib, loss, np.log([0.8, 0.3, 0.15, 0.5]))
+        return (math.log(lib.scan(advance, start, 48) / counts) ** 2).mean()
+
+    return gradient_step(lib, loss, np.log([0.8, 0.3, 0.15, 0.5]), scans=True)
 
 
 def small_mlp(lib):

@@ -3,6 +3,10 @@
 import numpy as np
 
 
+def _iterate(math, advance, state, count):
+    return math.stack([state := advance(state) for _ in range(count)])
+
+
 class Kaiten:
     def __init__(self, channels_last=False, compiled=False):
         import kaiten
@@ -11,8 +15,11 @@ class Kaiten:
         self.math, self.channels_last = np, channels_last
         self.compile = kaiten.compile if compiled else lambda f: f
 
-    def value_and_grad(self, f):
+    def value_and_grad(self, f, scans=False):
         return self.kt.value_and_grad(self.compile(f))
+
+    def scan(self, advance, state, count):
+        return _iterate(np, advance, state, count)
 
     def array(self, data, requires_grad=False):
         if self.channels_last and data.ndim == 4:
@@ -31,8 +38,11 @@ class Torch:
         self.math, self.channels_last = torch, channels_last
         self.compile = torch.compile if compiled else lambda f: f
 
-    def value_and_grad(self, f):
-        f = self.compile(f)
+    def scan(self, advance, state, count):
+        return _iterate(self.torch, self.compile(advance), state, count)
+
+    def value_and_grad(self, f, scans=False):
+        f = f if scans else self.compile(f)  # of a long loop, only the body is compiled
 
         def both(x):
             loss = f(x := x.detach().requires_grad_())
@@ -59,7 +69,11 @@ class Jax:
         jax.config.update("jax_enable_x64", True)
         self.jax, self.math, self.array = jax, jax.numpy, jax.numpy.asarray
 
-    def value_and_grad(self, f):
+    def scan(self, advance, state, count):
+        """Unrolled, the Runge-Kutta loop takes minutes to compile, and runs far more slowly."""
+        return self.jax.lax.scan(lambda state, _: (advance(state),) * 2, state, length=count)[1]
+
+    def value_and_grad(self, f, scans=False):
         return self.jax.jit(self.jax.value_and_grad(f))
 
 

@@ -1,8 +1,10 @@
 """kaiten: define-by-run autograd on NumPy and Numba."""
 
+import typing as _typing
 from pathlib import Path as _Path
 
 from .checking import gradcheck
+from .core import habits as _habits
 from .core.array import NdArray, array, asarray
 from .core.call import Call
 from .core.debugging import debug
@@ -79,3 +81,6 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+if not _typing.TYPE_CHECKING:  # so that a type checker still reports a wrong name
+    __getattr__ = _habits.module_getattr(__name__, _habits.PACKAGE)

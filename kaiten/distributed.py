@@ -60,7 +60,7 @@ class DataParallel(Optimizer):
             if job.rank and (state["state"] or optimizer.state):
                 optimizer.load_state_dict(state)
             job.part_generators()
-            job.shares.before_each_change(self._average_by_share)
+            job.enrol(self)
 
     def __getattr__(self, name: str) -> Any:
         if name == "optimizer":  # while being copied
@@ -97,7 +97,7 @@ class DataParallel(Optimizer):
         return self.optimizer.step(averaging)
 
     def average_gradients(self, weight: float | None = None) -> None:
-        """Make each `.grad` the mean over the ranks now, and not in `step`: to clip the gradients, or to read them.
+        """Make each `.grad` the mean over the ranks now, and not in `step`: to read it, say. Clipping calls this.
 
         `weight` is how much this rank counts, such as the number of samples or tokens that its loss is the mean of. By
         default it is the rank's share of the present batch. A gradient that no rank has stays None.
@@ -108,9 +108,6 @@ class DataParallel(Optimizer):
         if weight is None and self._has_new_gradients():
             self._check_shares()
         self._average(weight)
-
-    def _average_by_share(self) -> None:
-        self._average(None)
 
     def _has_new_gradients(self) -> bool:
         known = {id(reference()) for reference in self._averaged}

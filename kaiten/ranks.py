@@ -43,7 +43,15 @@ class Job:
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
         self.owner = os.getpid(), threading.get_ident()
-        self.shares = Shares(self.size)
+        self.shares = Shares(self.size, self.optimizers)
+        self._optimizers: list[weakref.ref[Any]] = []
+
+    def enrol(self, optimizer: Any) -> None:
+        self._optimizers = [weakref.ref(each) for each in (*self.optimizers(), optimizer)]
+
+    def optimizers(self) -> list[Any]:
+        """The `DataParallel` optimizers that are alive, oldest first."""
+        return [optimizer for reference in self._optimizers if (optimizer := reference()) is not None]
 
     def meet(self, doing: str, *numbers: float, same: str = "") -> Plain:
         """Every rank's `numbers`, as rows. The ranks must agree on what they are `doing`, and on the text `same`."""
@@ -134,7 +142,8 @@ class Shares:
     before the shares change: what all ranks then hold in common passes unchanged through any later weighted mean.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, optimizers: Callable[[], list[Any]]) -> None:
+        self.optimizers = optimizers
         self.even = self.present = (1 / size,) * size
         self.loops: dict[object, tuple[float, ...]] = {}  # the unfinished ones, each with the shares of its last batch
         self.dealt = 0
@@ -142,16 +151,11 @@ class Shares:
         self.uneven_epoch: Callable[[], object] = lambda: None  # to the first batch of an epoch with uneven shares
         self.overtaken: Callable[[], object] = lambda: None  # to the batch before this one, if its shares differed
         self._latest: Callable[[], object] = lambda: None
-        self._averagers: list[weakref.WeakMethod[Callable[[], None]]] = []
-
-    def before_each_change(self, method: Callable[[], None]) -> None:
-        self._averagers = [*(each for each in self._averagers if each()), weakref.WeakMethod(method)]
 
     def change(self, shares: tuple[float, ...]) -> None:
         if shares != self.present:
-            for averager in self._averagers:
-                if (average := averager()) is not None:
-                    average()
+            for optimizer in self.optimizers():
+                optimizer._average(None)
             self.present = shares
 
     def deal(self, loop: object, counts: Sequence[int], part: Plain) -> None:

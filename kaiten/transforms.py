@@ -109,6 +109,9 @@ def _run_on(name: str, f: Callable[..., Any], argnums: Argnums, args: Sequence[A
 
 def differentiated(name: str, f: Callable[..., Any], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
     """What the function that `grad` or `value_and_grad` returns does."""
+    shortcut = getattr(type(f), "_off_the_tape", None)  # a compiled function has one
+    if shortcut and not kwargs and type(argnums) is int and (both := shortcut(f, argnums, args)):
+        return both[1] if name == "grad" else both
     run = _run_on(name, f, argnums, args, kwargs)
     if run.y is None or isinstance(run.y, dict | list | tuple):
         raise TypeError(f"{name}: f must return one number, not {type(run.y).__name__}; see kt.vjp and kt.jacobian")
@@ -121,9 +124,15 @@ def differentiated(name: str, f: Callable[..., Any], argnums: Argnums, /, *args:
     return grads if name == "grad" else (run.value(), grads)
 
 
+def _differentiating(name: str, f: Callable[..., Any], argnums: Argnums) -> Callable[..., Any]:
+    if not callable(f):
+        raise TypeError(f"{name}: needs a function, got {type(f).__name__}; for a result, use kt.gradients(y, [x])")
+    return functools.partial(differentiated, name, f, argnums)
+
+
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function returns `(f(...), gradient)`, as `scipy.optimize.minimize(jac=True)` wants."""
-    return functools.partial(differentiated, "value_and_grad", f, argnums)
+    return _differentiating("value_and_grad", f, argnums)
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -135,7 +144,7 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     >>> print(kt.grad(kt.grad(lambda x: x**3))(2.0))
     12.0
     """
-    return functools.partial(differentiated, "grad", f, argnums)
+    return _differentiating("grad", f, argnums)
 
 
 def _directions(name: str, what: str, tree: Any, given: Any, likes: Sequence[NdArray]) -> list[NdArray]:

@@ -205,7 +205,7 @@ def decayed(grad: Plain, p: Plain, group: Group) -> Plain:
 def fused(kernel: str, arrays: list[Plain], *settings: float) -> None:
     """Run one of `kernels` on a parameter, its gradient and its state."""
     size, numbers = arrays[0].size, (*map(float, settings), SMALLEST_NORMAL[arrays[0].itemsize])
-    parallel(_kernel(kernel), size, size, *[contiguous(a).ravel() for a in arrays], numbers)
+    parallel(_kernel(kernel), size, size, *[(a if a.flags.carray else contiguous(a)).ravel() for a in arrays], numbers)
 
 
 @functools.cache

@@ -112,6 +112,8 @@ def walk(
             if function._has_shortcut and ordinary and call.saved is not None and not unused.any_unused:
                 grads = function._shortcut(call, grad)
             if grads is None:
+                if function._encloses and ordinary and call.saved is not None:
+                    call = function._way_in(call, release)
                 if function._overwrites_grad and not owned:
                     grad, owned = private_copy(grad), True
                 opened = _open(call, route, record)
@@ -133,6 +135,8 @@ def _run_rule(call: Call, opened: Call, grad: Value, unused: Unused, record: boo
     if function._asks_usage:
         opened.used = functools.partial(unused.catch_up, call)
     result = function.backward(opened, grad)
+    if function._asks_usage:
+        del opened.used  # `unused` may keep `opened`, and a cycle would hold the saved arrays until the next collection
     if not function._trusted:
         return _check_rule(opened, grad, result, record)
     return unused.screen(call, opened, grad, result if type(result) is tuple else (result,))

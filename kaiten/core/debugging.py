@@ -11,6 +11,7 @@ import numpy as np
 
 from .array import plain
 from .call import Call
+from .mode import Setting
 from .pending import Patch
 from .scope import ScopeNames, current_scope
 from .tracing import users_line
@@ -18,13 +19,8 @@ from .tracing import users_line
 debugging: ContextVar[bool] = ContextVar("debugging", default=False)
 
 
-@contextlib.contextmanager
-def switched(on: bool) -> Iterator[None]:
-    token = debugging.set(on)
-    try:
-        yield
-    finally:
-        debugging.reset(token)
+def switched(on: bool) -> Setting:
+    return Setting(debugging, on)
 
 
 @contextlib.contextmanager

@@ -50,6 +50,7 @@ class Function:
     _reuses_grad = False  # true if `backward` writes its first result over `grad` where `call.owns_grad` allows
     _elementwise = False  # true if each output element depends only on the matching element of each input
     _has_shortcut = False  # true if it defines `_shortcut`
+    _encloses = False  # true if it defines `_way_in`
     _asks_usage = False  # true if `backward` needs `call.used`
     _overwrites_grad = True  # true if `backward` may write to `grad`
 
@@ -121,6 +122,10 @@ class Function:
 
         On small arrays, opening a call costs more than its rule does.
         """
+
+    def _way_in(self, call: Call, release: bool) -> Call:
+        """For a call that stands for many: one that leads an ordinary pass into those, in its place."""
+        raise NotImplementedError
 
     def _operand(self, x: ArrayLike) -> Any:
         return x if self._takes_scalars and type(x) in PYTHON_SCALARS else asarray(x)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast, overload
 
@@ -24,14 +24,24 @@ def is_grad_enabled() -> bool:
     return not paused.get()
 
 
-@contextlib.contextmanager
-def recording(on: bool = True) -> Iterator[None]:
+class Setting:
+    """Gives a context variable a value for a `with` block."""
+
+    __slots__ = ("token", "value", "variable")
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self.variable, self.value = variable, value
+
+    def __enter__(self) -> None:
+        self.token = self.variable.set(self.value)
+
+    def __exit__(self, *_: object) -> None:
+        self.variable.reset(self.token)
+
+
+def recording(on: bool = True) -> Setting:
     """Turn recording on or off for a block, whatever it was before."""
-    token = paused.set(0 if on else 1)
-    try:
-        yield
-    finally:
-        paused.reset(token)
+    return Setting(paused, 0 if on else 1)
 
 
 class _NoGrad:

@@ -9,10 +9,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from .. import transforms, trees
-from ..core.array import NdArray, asarray
+from ..core.array import NdArray, asarray, wrap
 from ..core.call import clock
 from ..core.debugging import debugging
+from ..core.gradients import tracked
 from ..core.mode import paused, recomputing
 from ..core.tracing import tracer
 from ..nn import Module
@@ -106,6 +109,22 @@ class Compiled:
         while len(self._recordings) > MOST_SIGNATURES:
             self._recordings.popitem(last=False)
         return self._record(variants, arrays, args, kwargs)
+
+    def _off_the_tape(self, number: int, args: tuple[Any, ...]) -> Any:
+        """A shortcut for `value_and_grad` with respect to the untracked array `args[number]`, or None."""
+        if tracer.get() is not None or debugging.get() or recomputing.get() or not 0 <= number < len(args):
+            return None
+        x = args[number]
+        x = x._array if isinstance(x, NdArray) and not (x.requires_grad or x._scalar) else x
+        if type(x) is not np.ndarray or x.dtype.kind != "f":
+            return None
+        arrays: list[NdArray] = []
+        key = _signature((*args[:number], tracked(wrap(x)), *args[number + 1 :]), arrays), None, True
+        for surroundings, replay in self._recordings.get(key, ()):
+            if surroundings and replay and replay.parts and (variable := replay.only_variable):
+                if surroundings.are_unchanged() and replay.is_current():
+                    return replay.parts[0].value_and_gradient(dict(zip(replay.inputs, arrays)), variable)
+        return None
 
     def _record(self, variants: list[_Recording], arrays: list[NdArray], args: Any, kwargs: Any) -> Any:
         f, start, active = self.__wrapped__, clock(), Tracer()

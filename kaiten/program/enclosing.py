@@ -14,6 +14,7 @@ from ..core.gradients import maker
 from ..core.joining import joined, parted
 from ..core.mode import recording
 from ..core.primitive import Primitive
+from ..core.shapes import Copy
 from ..core.types import Plain, Value
 from ..core.unused import Unused
 from ..runtime import buffers
@@ -67,6 +68,17 @@ def _conjugate(grad: Value) -> Value:
 
 
 class _Kept(Enclosure):
+    """It holds on to the calls that it stands for."""
+
+    _encloses = True
+
+    def _way_in(self, call: Call, release: bool) -> Call:
+        way = Call(Copy(), [call.stack[0][0]])
+        way.order, way.shape, way.dtype, way.saved = call.order, call.shape, call.dtype, {}
+        if release:
+            call.saved, call.stack = None, []
+        return way
+
     def inner_tape(self, call: Call) -> Any:
         return call.stack[0]
 

@@ -79,6 +79,17 @@ class Stretch:
             arrays.update(zip(self.tracked, parted(whole, self.tracked)))
         return None
 
+    def value_and_gradient(self, arrays: dict[Value, Any], of: Value) -> tuple[Any, Plain] | None:
+        """Forward and backward in one go and with no tape, for a result that is one number. None if a check fails."""
+        frame, code = (lease := _Lease(self)).frame, self.code
+        for place, x in zip(frame.inputs, self.inputs):
+            place[...] = (arrays[x] if x.held is None else x.held)._array
+        frame.seeds[0][...] = 1
+        if not self.loop.run(lease.frame.memory, code.rows, 0, len(code.rows), code.tables, frame.scratch):
+            return None
+        value, gradient = frame.results[0].copy(), frame.gradients[self.inputs.index(of)]
+        return value[()] if self.outputs[0].scalar else value, gradient.copy()  # type: ignore[union-attr]
+
 
 class Frame:
     """The memory of one run, with a view of each array that goes in or comes out."""

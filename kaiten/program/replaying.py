@@ -118,6 +118,11 @@ class Replay:
         for x, number in last_read.items():
             self.spent[number] += [x] * (x.held is None and x not in self.outputs)
         self.is_one_entry = len(parts) == 1 and isinstance(parts[0], Stretch) and len(parts[0].tracked) < 2
+        self.only_variable = None  # the one tracked input, if a single stretch makes a single number of it
+        if self.is_one_entry and [self.result] == parts[0].tracked and not self.result.shape:
+            tracked = [x for x in (*self.inputs, *self.held) if x.tracked]
+            if tracked == list(parts[0].lowered.gradients) and len(tracked) == 1 and tracked[0].dtype == parts[0].dtype:
+                self.only_variable = tracked[0]
         self.parts = parts
         return parts
 

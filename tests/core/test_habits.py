@@ -116,3 +116,10 @@ def test_the_suggested_formulas_are_pytorchs(torch, theirs, ours):
     x = normal(2, 3, 4)
     expected = eval(theirs, {"T": torch.nn.functional, "x": torch.tensor(x)})
     np.testing.assert_allclose(eval(ours, NAMES | {"x": kt.array(x)}).data, expected.numpy())
+
+
+def test_the_package_names_its_own_spelling():
+    with pytest.raises(AttributeError, match=r"kt\.array"):
+        kt.tensor([1.0])
+    with pytest.raises(TypeError, match=r"kt\.gradients"):
+        kt.grad(kt.array(1.0), kt.array(1.0))

@@ -35,7 +35,6 @@ def by_hand(samples, batch_size, every=1, clip=None):
             (F.cross_entropy(model(x), y) + 0.01 * (model[0].weight ** 2).sum()).backward()
             if i % every == 0:
                 if clip:
-                    optimizer.average_gradients()
                     norms.append(optimizers.clip_grad_norm(model.parameters(), clip))
                 optimizer.step()
                 model.zero_grad()

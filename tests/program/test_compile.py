@@ -318,3 +318,28 @@ def test_threads_recompute_and_debug():
     close(kt.grad(lambda w: kt.recompute(fast, w, w))(np.ones(3)), kt.grad(lambda w: chain(w, w))(np.ones(3)))
     with pytest.raises(FloatingPointError, match="log made nan"), kt.debug():
         kt.compile(np.log)(kt.array(-1.0))
+
+
+@pytest.mark.parametrize("x", [normal(5), normal(2, 3, dtype=np.float32), np.array(0.5), np.array([-1.0, 4.0])])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_value_and_grad_gives_the_same_types_and_keeps_nans_out(x):
+    def f(k, x):
+        return np.sum(np.where(x > 0, np.sqrt(x * k), x * x))
+
+    fast = kt.value_and_grad(kt.compile(f), 1)
+    results = [(fast(np.float32(k), x), kt.value_and_grad(f, 1)(np.float32(k), x)) for k in (1, 2, 3, 4)]
+    for got, expected in results:
+        for a, b in zip(got, expected, strict=True):
+            close(a, b, 1e-6)
+            assert (type(a), a.dtype) == (type(b), b.dtype)
+
+
+def test_backward_releases_what_the_calls_inside_had_saved():
+    fast, x = kt.compile(lambda x: Cube()(x).sum()), tracked(normal(3))
+    for _ in range(2):
+        y = fast(x)
+        y.backward(retain_graph=True)
+        y.backward()
+        with pytest.raises(RuntimeError, match="released"):
+            y.backward()
+    close(x.grad, 12 * x.data**2)

@@ -73,6 +73,8 @@ class Ufunc(Elementwise):
         return self.apply_rules(call.parents, (*call.inputs, grad, call.output))
 
     def _shortcut(self, call: Call, grad: Value) -> Any:
+        if self is add:
+            return grad, grad
         values = [None, None, grad, None]
         for position, saved in call.saved.items():  # type: ignore[union-attr]
             if saved.array is None or saved.sample is not None:
@@ -81,9 +83,10 @@ class Ufunc(Elementwise):
         return self.apply_rules(call.parents, values)
 
     def apply_rules(self, parents: Sequence[Call | None], values: Sequence[Value]) -> Any:
-        (first, pick_first), (last, pick_last) = self.rules[0], self.rules[-1]
+        first, pick_first = self.rules[0]
         if len(parents) == 1:
             return (first(*pick_first(values)),)
+        last, pick_last = self.rules[1]
         return parents[0] and first(*pick_first(values)), parents[1] and last(*pick_last(values))
 
 

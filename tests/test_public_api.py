@@ -64,6 +64,8 @@ def describe_class(name, cls, names):
         if is_ours(base) and base not in inherited:
             members |= dict.fromkeys(inspect.get_annotations(base)) | vars(base)
     for key, member in sorted(members.items()):
+        if member is not None and not hasattr(cls, key):  # a name of PyTorch's that only raises, with advice
+            continue
         member = getattr(member, "__func__", member)
         is_method = inspect.isfunction(member)
         is_special = is_method and is_ours(member) and key.startswith(("__", "_repr_")) and key != "__init_subclass__"

@@ -203,7 +203,8 @@ def _name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{_name(owner)}.{function.__name__}"
-    module = getattr(function, "__module__", None) or ""
+    is_numpys = getattr(np, function.__name__, None) is function  # before NumPy 2.2, a ufunc has no __module__
+    module = getattr(function, "__module__", None) or "numpy" * is_numpys
     return f"{module.replace('numpy', 'np')}.{function.__name__}".lstrip(".")
 
 

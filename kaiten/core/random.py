@@ -38,4 +38,5 @@ def get_rng_state() -> dict[str, Any]:
 
 def set_rng_state(state: dict[str, Any]) -> None:
     """Go on drawing from where `get_rng_state` was called."""
+    note_obstacle("kt.set_rng_state is called")
     _shared().bit_generator.state = state

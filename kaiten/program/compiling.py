@@ -12,18 +12,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .. import transforms, trees
-from ..core.array import NdArray, asarray, wrap
+from ..core.array import NdArray, wrap
 from ..core.call import clock
 from ..core.debugging import debugging
 from ..core.gradients import tracked
 from ..core.mode import paused, recomputing
 from ..core.tracing import tracer
 from ..nn import Module
+from .arguments import Arguments, containers, signature
 from .replaying import Replay
 from .steps import Diverged, is_array
 from .surroundings import Surroundings
 from .tracer import Tracer, record
 
+_PLAIN_DICTS = dict, OrderedDict
 MOST_SIGNATURES = 16
 MOST_VARIANTS = 4  # of one signature, such as a model in train mode and in eval mode
 MOST_MISSES = 24  # in a row, after which only every so many new signatures are recorded
@@ -51,34 +53,11 @@ class _Recording(NamedTuple):
     replay: Replay | None  # None where the function has to run as it is
 
 
-class _ByIdentity:
-    def __init__(self, setting: Any) -> None:
-        self.setting = setting
-
-    def __hash__(self) -> int:
-        return id(self.setting)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.setting is self.setting
-
-
-def _signature(tree: Any, arrays: list[NdArray]) -> Any:
-    """All that a recording fixes about the arguments. Their arrays are appended to `arrays`."""
-    if isinstance(tree, NdArray) or is_array(tree):
-        arrays.append(x := tree if isinstance(tree, NdArray) else asarray(tree))
-        return x._array.shape, x._array.dtype, x.requires_grad, x._scalar
-    if isinstance(tree, tuple | list):
-        return type(tree), *[_signature(branch, arrays) for branch in tree]
-    if isinstance(tree, dict):
-        return dict, *[(key, _signature(branch, arrays)) for key, branch in tree.items()]
-    return repr(tree) if isinstance(tree, int | float | complex | str | slice | range | None) else _ByIdentity(tree)
-
-
 class Compiled:
     def __init__(self, f: Callable[..., Any]) -> None:
         self.__wrapped__ = f
         self._recordings: OrderedDict[Any, list[_Recording]] = OrderedDict()
-        self._misses, self._has_warned = 0, False
+        self._misses, self._unsettled, self._has_warned = 0, 0, False
 
     def __reduce__(self) -> Any:
         return type(self), (self.__wrapped__,)  # a copy records afresh, on its own parameters
@@ -87,7 +66,7 @@ class Compiled:
         if tracer.get() is not None or debugging.get() or recomputing.get():
             return self.__wrapped__(*args, **kwargs)
         arrays: list[NdArray] = []
-        key = _signature(args, arrays), _signature(kwargs, arrays) if kwargs else None, not paused.get()
+        key = signature(args, arrays), signature(kwargs, arrays) if kwargs else None, not paused.get()
         for surroundings, replay in (variants := self._recordings.get(key, [])):
             if surroundings is None or replay is None:
                 return self.__wrapped__(*args, **kwargs)
@@ -119,21 +98,22 @@ class Compiled:
         if type(x) is not np.ndarray or x.dtype.kind != "f":
             return None
         arrays: list[NdArray] = []
-        key = _signature((*args[:number], tracked(wrap(x)), *args[number + 1 :]), arrays), None, True
+        key = signature((*args[:number], tracked(wrap(x)), *args[number + 1 :]), arrays), None, True
         for surroundings, replay in self._recordings.get(key, ()):
-            if surroundings and replay and replay.parts and (variable := replay.only_variable):
-                if surroundings.are_unchanged() and replay.is_current():
-                    return replay.parts[0].value_and_gradient(dict(zip(replay.inputs, arrays)), variable)
+            if surroundings and replay and replay.parts and surroundings.are_unchanged() and replay.is_current():
+                variable = replay.only_variable
+                return variable and replay.parts[0].value_and_gradient(dict(zip(replay.inputs, arrays)), variable)
         return None
 
     def _record(self, variants: list[_Recording], arrays: list[NdArray], args: Any, kwargs: Any) -> Any:
         f, start, active = self.__wrapped__, clock(), Tracer()
         settings = [leaf for leaf in trees.leaves((args, kwargs)) if not is_array(leaf)]
-        before, copies = Surroundings(f, *settings), [x.copy("K") for x in arrays]
-        remaining = iter(copies)
-        given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, (args, kwargs))
+        if odd := [x for x in containers((args, kwargs)) if isinstance(x, dict) and type(x) not in _PLAIN_DICTS]:
+            self._give_up(variants, f"it is given a {type(odd[0]).__name__}, and not a plain dict")
+            return f(*args, **kwargs)
+        before, copies = Surroundings(f, *settings), Arguments((args, kwargs), arrays)
         try:
-            program, result = record(f, given[0], given[1], active)
+            program, result = record(f, copies.given[0], copies.given[1], active)
         except (AttributeError, TypeError) as error:  # it may need plain arrays, where a trace gives it NdArrays
             if any(frame.effects for frame in active.frames):
                 raise
@@ -141,16 +121,19 @@ class Compiled:
             self._give_up(variants, f"it fails when its plain arrays are NdArrays ({error})")
             return result
         replay = Replay(program)
-        for x, copy, value in zip(arrays, copies, program.inputs):
+        for x, copy, value in zip(arrays, copies.arrays, program.inputs):
             if any(obstacle.value is value for obstacle in program._overwrites):
                 x[...] = copy
-        opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex | str))]
+        opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex))]
         reasons = [*program.obstacles, *program._overwrites, before.side_effect(replay.effects)]
+        self._unsettled = 0 if before.are_unchanged() else self._unsettled + 1  # once may be a first call's set-up
+        reasons += [copies.pass_changes_on(), "it changes a variable or an attribute" * (self._unsettled > 1)]
         reasons += [f"it returns a {type(y).__name__}, and not arrays in lists, tuples or dicts" for y in opaque]
         if reason := next(filter(None, reasons), None):
             self._give_up(variants, reason)
             return result
-        variants[:] = [_Recording(Surroundings(f, *settings), replay), *variants[: MOST_VARIANTS - 1]]
+        if not self._unsettled:
+            variants[:] = [_Recording(before, replay), *variants[: MOST_VARIANTS - 1]]
         return replay.enclosed(result, arrays, start)
 
     def _give_up(self, variants: list[_Recording], reason: object) -> None:
@@ -194,6 +177,9 @@ class CompiledModule(Compiled, Module):
     def train(self, mode: bool = True) -> Self:
         self.__wrapped__.train(mode)
         return self
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__wrapped__[key]  # type: ignore[index]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

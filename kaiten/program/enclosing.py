@@ -11,8 +11,6 @@ from ..core.array import NdArray, asarray, plain
 from ..core.backward import walk
 from ..core.call import Call
 from ..core.gradients import maker
-from ..core.joining import joined, parted
-from ..core.mode import recording
 from ..core.primitive import Primitive
 from ..core.shapes import Copy
 from ..core.types import Plain, Value
@@ -83,19 +81,12 @@ class _Kept(Enclosure):
         return call.stack[0]
 
 
-def enclose(outputs: Sequence[NdArray], inputs: Sequence[NdArray], start: int, selects: bool) -> list[NdArray]:
-    """`outputs`, as one entry on the tape in place of the calls from number `start` on, which read only `inputs`."""
-    tracked = [y for y in outputs if y.requires_grad]
-    if not tracked:
-        return list(outputs)
-    with recording():
-        whole = tracked[0] if len(tracked) == 1 else joined(tracked)
+def enclose(y: NdArray, inputs: Sequence[NdArray], start: int, selects: bool) -> NdArray:
+    """`y`, as one entry on the tape in place of the calls from number `start` on, which read only `inputs`."""
+    root: Any = maker(y)
     ends = {end: x for x in inputs if (end := maker(x)) is not None}
     # The inner calls may have saved the result, so the user gets memory of its own.
-    shared = whole._saved is not None or whole._view is not None or whole._call.order < start  # type: ignore[union-attr]
-    y = _Kept(buffers.copy(whole._array) if shared else whole._array, selects, (whole._call, list(ends), start))(
-        *ends.values()
-    )
-    y._scalar = whole._scalar
-    parts = iter([y] if len(tracked) == 1 else parted(y, tracked))
-    return [next(parts) if x.requires_grad else x for x in outputs]
+    shared = y._saved is not None or y._view is not None or root.order < start
+    result = _Kept(buffers.copy(y._array) if shared else y._array, selects, (root, list(ends), start))(*ends.values())
+    result._scalar = y._scalar
+    return result

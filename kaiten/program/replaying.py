@@ -53,8 +53,11 @@ def _lowers_alone(step: Step, kind: Any) -> bool:
     return True
 
 
-def _runs(steps: Sequence[Step]) -> Iterator[tuple[Any, list[Step]]]:
-    """Runs of steps of one kind. An ordinary step that does not need a stretch's results goes before it."""
+def _runs(steps: Sequence[Step], ends: set[Value]) -> Iterator[tuple[Any, list[Step]]]:
+    """Runs of steps of one kind. An ordinary step that does not need a stretch's results goes before it.
+
+    A run stops at each of `ends`.
+    """
     kind: Any = None
     run: list[Step] = []
     made: set[Value] = set()
@@ -69,7 +72,7 @@ def _runs(steps: Sequence[Step]) -> Iterator[tuple[Any, list[Step]]]:
             yield None, [step]
             continue
         fits = own and kind and own[1] == kind[1] and own[0] in (kind[0], bool) and elements < MOST_FRAME_ELEMENTS
-        if not fits:
+        if not fits or (run and not ends.isdisjoint(run[-1].outputs)):
             yield kind, run
             kind, run, made, elements = own if own and own[0].kind != "b" else None, [], set(), 0
         run.append(step)
@@ -79,13 +82,16 @@ def _runs(steps: Sequence[Step]) -> Iterator[tuple[Any, list[Step]]]:
 
 
 def _parts(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
-    runs = [(kind, run) for kind, run in _runs(steps) if run]
+    # Of several results, the caller may leave one unused, or differentiate one by another. They share no call.
+    apart = tracked if len(tracked := {y for y in results if y.tracked}) > 1 else set()
+    runs = [(kind, run) for kind, run in _runs(steps, apart) if run]
     last_read = {x: number for number, (_, run) in enumerate(runs) for step in run for x in step.inputs}
     last_read |= dict.fromkeys(results, len(runs))
     parts: list[Any] = []
     for number, (kind, run) in enumerate(runs):
         outputs = [y for step in run for y in step.outputs if last_read.get(y, 0) > number]
         worthwhile = len(run) >= FEWEST_STEPS + 2 * (len(outputs) - 1) or (len(runs) == len(outputs) == 1 < len(run))
+        worthwhile &= not apart or sum(y.tracked for y in outputs) < 2
         if kind and outputs and worthwhile and (not kind[1] or [y.dtype for y in outputs] == [kind[0]]):
             with contextlib.suppress(Unlowerable):
                 run = [(Blocks if kind[1] else Stretch)(run, outputs, kind[0])]  # type: ignore[list-item]
@@ -147,12 +153,14 @@ class Replay:
         return self.enclosed(fill(self.result, arrays), xs, start)
 
     def enclosed(self, result: Any, xs: Sequence[NdArray], start: int) -> Any:
-        """`result`, as one entry on the tape, and in memory that no later call sees."""
-        leaves, read = trees.leaves(result), [*xs, *(x.held for x in self.held)]
-        ys = [
-            y if y.requires_grad and is_grad_enabled() else y.detach().copy("K")
-            for y in leaves
-            if isinstance(y, NdArray)
-        ]
-        enclosed = iter(enclose(ys, read, start, self.selects))  # type: ignore[arg-type]
-        return trees.rebuild(result, [next(enclosed) if isinstance(y, NdArray) else y for y in leaves])
+        """`result` in memory that no later call sees and, if one array in it is tracked, as one entry on the tape."""
+        leaves = trees.leaves(result)
+        tracked = {id(y): y for y in leaves if isinstance(y, NdArray) and y.requires_grad and is_grad_enabled()}
+        if len(tracked) == 1:
+            read: Any = [*xs, *(x.held for x in self.held)]
+            tracked = {key: enclose(y, read, start, self.selects) for key, y in tracked.items()}
+        return trees.rebuild(result, [tracked[id(y)] if id(y) in tracked else _private(y) for y in leaves])
+
+
+def _private(y: Any) -> Any:
+    return y.detach().copy("K") if isinstance(y, NdArray) else y.copy("K") if isinstance(y, np.ndarray) else y

@@ -45,7 +45,7 @@ _COMPOSED: dict[Any, Callable[..., Any]] = {
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: abs(x) == math.inf,
     np.isfinite: lambda x: abs(x) < math.inf,
-    np.sign: lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)),
+    np.sign: lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x + 0)),
 }
 _LOGIC = {np.bitwise_and: i.MINIMUM, np.logical_and: i.MINIMUM, np.bitwise_or: i.MAXIMUM, np.logical_or: i.MAXIMUM}
 _POWERS = {1: np.positive, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
@@ -151,7 +151,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.where:
-            return self.elementwise(i.WHERE, self.result_type(*args[1:]), *args)
+            condition = args[0] if isinstance(args[0], Symbol) else np.asarray(args[0]) != 0
+            return self.elementwise(i.WHERE, self.result_type(*args[1:]), condition, *args[1:])
         if function in (np.concatenate, np.stack):
             positions = function([self.of(x).positions for x in args[0]], *args[1:], **kwargs)
             return self.moved(positions, self.result_type(*args[0]))

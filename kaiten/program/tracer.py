@@ -189,6 +189,12 @@ class Tracer:
                 entry.source, entry.view, entry.seen = source, step, source.value
                 source.base.shared_blindly |= step is None
 
+    def noting_errors(self) -> Any:
+        """If the function catches an error, that is a branch on a value."""
+        is_outermost, stack = len(self.frames) == 1, contextlib.ExitStack()
+        stack.push(lambda kind, *_: self.obstruct(f"{kind.__name__} is caught") if kind and is_outermost else None)
+        return stack
+
     # The hooks.
 
     def apply(self, function: Function, inputs: tuple[Any, ...]) -> NdArray:
@@ -198,7 +204,7 @@ class Tracer:
         for before, x, value in zip(given, inputs, args):
             if x is not before and value.held is not None:  # it was a list or a NumPy scalar
                 value.fixed = True
-        with listening(None):
+        with listening(None), self.noting_errors():
             y = function(*inputs) if isinstance(function, Ufunc) else Function.__call__(function, *inputs)
         step = self.add(function, args, {}, self.enter(y, "step").value)
         step.checks = not function._trusted
@@ -212,9 +218,11 @@ class Tracer:
             with listening(None):
                 return run()
         arguments = self.values((args, kwargs))
+        errors = self.noting_errors()
         self.frames.append(frame := _Frame(self.made))
         try:
-            result = run()
+            with errors:
+                result = run()
             frame.opaque |= any(is_array(y) and id(y) not in self.entries for y in trees.leaves(result))
             returned = None if frame.opaque else self.values(result)
         finally:

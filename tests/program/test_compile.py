@@ -41,7 +41,7 @@ def compare(f, examples, others, order=1, tolerance=1e-9):
 
 
 def parts_of(fast):
-    return [type(part) for variants in fast._recordings.values() for part in variants[0].replay.parts]
+    return [type(part) for variants in fast._recordings.values() for part in variants[0].replay.parts or ()]
 
 
 @pytest.fixture
@@ -174,20 +174,18 @@ def test_it_never_goes_stale(monkeypatch):
             self.layer, self.temperature, self.unread = nn.Linear(2, 2), 1.0, 0
 
         def forward(self, x):
-            runs.append(1)
             return self.helper(self.layer(x)) + table * 2 + options["shift"] + scale
 
         def helper(self, y):
             return GAIN * y / self.temperature
 
-    runs, table, options, scale = [], np.ones(2), dict(shift=0), 1.0
+    table, options, scale = np.ones(2), dict(shift=0), 1.0
     model = Model()
     fast, x = kt.compile(model), np.ones((1, 2), np.float32)
 
     def check():
         for _ in range(3):
             got = fast(x)
-        runs.clear()  # which is a change too, so leave it as it was
         close(got, model(x), 1e-6)
         assert got.requires_grad == model(x).requires_grad
 
@@ -207,11 +205,10 @@ def test_it_never_goes_stale(monkeypatch):
         check()
     scale = 13.0
     check()
-    count = len(runs)
     for _ in range(4):
         model.unread += 1
         fast(x)
-    assert len(runs) <= count + 1
+        assert not fast._misses
 
 
 def test_a_branch_is_guarded_and_what_came_before_it_happens_once():

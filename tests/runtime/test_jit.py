@@ -60,6 +60,8 @@ def test_kernels_on_other_vector_widths_with_bounds_checked(cpu):
     files = [f"tests/functions/test_{name}.py" for name in ("convolution", "pooling", "fused_kernels")]
     arguments = [*files, "tests/runtime/test_gemm.py", "tests/optimizers", "tests/program/test_compile.py"]
     arguments += ["-q", "-x", "-p", "no:cacheprovider", "-k"]
-    arguments.append("(kernels or gemm or blocks or updates_and) and not (pytorch or float64 or third_order or error_b)")
+    arguments.append(
+        "(kernels or gemm or blocks or updates_and) and not (pytorch or float64 or third_order or error_b)"
+    )
     code = f"import pytest; raise SystemExit(pytest.main({arguments}))"
     assert " passed" in run_python(code, ROOT, NUMBA_BOUNDSCHECK="1", **target)

@@ -11,10 +11,11 @@ from kaiten.core.arguments import number
 from kaiten.core.array import NdArray
 from kaiten.core.debugging import check_update, debugging
 from kaiten.core.mode import recording
+from kaiten.core.tracing import note_obstacle
 from kaiten.core.types import Plain
 from kaiten.core.views import protect
 from kaiten.runtime.layout import contiguous, wants_kernel
-from kaiten.runtime.threads import parallel
+from kaiten.runtime.threads import SMALLEST_PART, parallel
 
 Parameters = Iterable[NdArray] | Iterable[dict[str, Any]]
 Group = dict[str, Any]
@@ -93,15 +94,17 @@ class Optimizer:
 
     def _can_fuse(self, p: Plain) -> bool:
         """A kernel is the faster at any size, but is worth compiling only if some parameter is large."""
-        return wants_kernel(2 * max(p.size, self._largest), p.dtype) and p.flags.carray and p.size > 0
+        return wants_kernel(2 * self._largest, p.dtype) and p.flags.carray
 
     def _parameters(self) -> list[NdArray]:
         return [p for group in self.param_groups for p in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which would otherwise add up from one backward pass to the next."""
-        for p in self._parameters():
-            p.grad = None if set_to_none or p.grad is None else np.zeros_like(p.grad)
+        note_obstacle(".grad is assigned")
+        for group in self.param_groups:
+            for p in group["params"]:
+                p._grad = None if set_to_none or p._grad is None else np.zeros_like(p._grad)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` is called first, and its result returned."""
@@ -116,6 +119,9 @@ class Optimizer:
         return loss
 
     def _update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
+        if p.dtype.char in "fd" and not debugging.get():
+            self.update(p, grad, state, group)
+            return
         if p.dtype.kind == "c":  # a complex number is trained as its two parts
             p, grad = (a[..., None].view(a.real.dtype) for a in (p, grad))
         before = p.copy() if debugging.get() else None
@@ -205,7 +211,11 @@ def decayed(grad: Plain, p: Plain, group: Group) -> Plain:
 def fused(kernel: str, arrays: list[Plain], *settings: float) -> None:
     """Run one of `kernels` on a parameter, its gradient and its state."""
     size, numbers = arrays[0].size, (*map(float, settings), SMALLEST_NORMAL[arrays[0].itemsize])
-    parallel(_kernel(kernel), size, size, *[(a if a.flags.carray else contiguous(a)).ravel() for a in arrays], numbers)
+    flat = [(a if a.flags.carray else contiguous(a)).ravel() for a in arrays]
+    if size < SMALLEST_PART:
+        _kernel(kernel)(0, size, *flat, numbers)
+    else:
+        parallel(_kernel(kernel), size, size, *flat, numbers)
 
 
 @functools.cache

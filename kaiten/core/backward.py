@@ -37,13 +37,13 @@ def backward(y: NdArray, grad: ArrayLike, retain_graph: bool) -> None:
     # Nothing is stored until the whole walk has succeeded, so an error leaves every `.grad` as it was.
     holders = [(x, g) for call, g in found.items() if call.holder and (x := call.holder()) is not None]
     for x, g in holders:
-        if x.shape != g.shape:
+        if x._array.shape != g.shape:
             raise RuntimeError(f"backward: an array of shape {g.shape} was given data of shape {x.shape} after its use")
     for x, g in holders:
         if x._call is not None:
             if x._grad is not None:
                 g += x._grad
-            x._grad = g.astype(x.dtype, copy=False)
+            x._grad = g if g.dtype is x._array.dtype else g.astype(x.dtype)
 
 
 def starting_gradient(y: NdArray, grad: ArrayLike, caller: str) -> NdArray:
@@ -56,7 +56,7 @@ def starting_gradient(y: NdArray, grad: ArrayLike, caller: str) -> NdArray:
             )
         if y.dtype.kind == "c":
             raise TypeError(f"{caller}: the result is complex; take its .real or abs(), or pass a gradient")
-        return wrap(np.ones(y.shape, y.dtype))
+        return wrap(np.array(1, y.dtype, ndmin=y.ndim))
     start = asarray(grad)
     if start.shape != y.shape:
         raise ValueError(f"{caller}: the gradient has shape {start.shape}, but the result has shape {y.shape}")

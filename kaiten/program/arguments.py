@@ -20,11 +20,13 @@ class _ByIdentity:
 
 def signature(tree: Any, arrays: list[NdArray]) -> Any:
     """All that a recording fixes about the arguments. Their arrays are appended to `arrays`."""
-    if isinstance(tree, NdArray) or is_array(tree):
-        arrays.append(x := tree if isinstance(tree, NdArray) else asarray(tree))
-        return x._array.shape, x._array.strides, x._array.dtype, x.requires_grad, x._scalar
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, NdArray):
+        arrays.append(tree)
+        return tree._array.shape, tree._array.strides, tree._array.dtype, tree.requires_grad, tree._scalar
+    if isinstance(tree, (tuple, list)):
         return type(tree), *[signature(branch, arrays) for branch in tree]
+    if is_array(tree):
+        return signature(asarray(tree), arrays)
     if isinstance(tree, dict):
         return type(tree), *[(key, signature(branch, arrays)) for key, branch in tree.items()]
     return repr(tree) if isinstance(tree, int | float | complex | str | slice | range | None) else _ByIdentity(tree)

@@ -72,7 +72,8 @@ class Compiled:
                 return self.__wrapped__(*args, **kwargs)
             if surroundings.are_unchanged() and replay.is_current():
                 self._misses = 0
-                self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
+                if len(self._recordings) > 1:
+                    self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
                 try:
                     return replay(arrays)
                 except Diverged as reason:

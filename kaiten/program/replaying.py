@@ -113,7 +113,7 @@ class Replay:
         """Whether the arrays that the function holds still have the form that they were recorded with."""
         for value in self.held:
             x: Any = value.held
-            if x._array.shape != value.shape or x._array.dtype != value.dtype or x.requires_grad != value.tracked:
+            if x._array.shape != value.shape or x._array.dtype != value.dtype or x.requires_grad is not value.tracked:
                 return False
         return True
 

@@ -159,7 +159,7 @@ class Surroundings:
         for read, values in self.readers:
             if len(now := read()) != len(values) or not all(map(operator.is_, now, values)):
                 return False
-        return all(_content(a) == content for a, content in self.arrays)
+        return not self.arrays or all(_content(a) == content for a, content in self.arrays)
 
     def side_effect(self, repeated: Iterable[Any]) -> str | None:
         """What the function has done here that a replay would not, given the generators that it would draw from."""

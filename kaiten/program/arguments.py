@@ -1,6 +1,9 @@
 """A compiled function's arguments: what a recording fixes about them, and the copies that it runs on."""
 
+import itertools
 from typing import Any
+
+import numpy as np
 
 from .. import trees
 from ..core.array import NdArray, asarray
@@ -30,6 +33,10 @@ def signature(tree: Any, arrays: list[NdArray]) -> Any:
     if isinstance(tree, dict):
         return type(tree), *[(key, signature(branch, arrays)) for key, branch in tree.items()]
     return repr(tree) if isinstance(tree, int | float | complex | str | slice | range | None) else _ByIdentity(tree)
+
+
+def overlap(arrays: list[NdArray]) -> bool:
+    return any(np.may_share_memory(a._array, b._array) for a, b in itertools.combinations(arrays, 2))
 
 
 def containers(tree: Any) -> list[Any]:

@@ -19,7 +19,7 @@ from ..core.gradients import tracked
 from ..core.mode import paused, recomputing
 from ..core.tracing import tracer
 from ..nn import Module
-from .arguments import Arguments, containers, signature
+from .arguments import Arguments, containers, overlap, signature
 from .replaying import Replay
 from .steps import Diverged, is_array
 from .surroundings import Surroundings
@@ -122,6 +122,11 @@ class Compiled:
             self._give_up(variants, f"it fails when its plain arrays are NdArrays ({error})")
             return result
         replay = Replay(program)
+        if program._overwrites and overlap(arrays):  # on separate copies, the write was not seen through the others
+            if replay.effects:
+                raise ValueError(f"compile: two arguments share memory, and {program._overwrites[0]}; pass a copy")
+            self._give_up(variants, program._overwrites[0])
+            return f(*args, **kwargs)
         for x, copy, value in zip(arrays, copies.arrays, program.inputs):
             if any(obstacle.value is value for obstacle in program._overwrites):
                 x[...] = copy

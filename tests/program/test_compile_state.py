@@ -140,3 +140,14 @@ def test_several_results_stay_apart():
         close(kt.gradients(loss, [hidden])[0], 4 * hidden.data)
         loss.backward()
         assert unused.grad is None
+
+
+def test_a_write_is_seen_through_another_argument():
+    def f(a, b):
+        a += 1
+        return a * b
+
+    x = np.arange(3.0)
+    with pytest.warns(UserWarning, match="written to"):
+        close(kt.compile(f)(x, x[::-1]), [3, 4, 3])
+    close(x, [1, 2, 3])

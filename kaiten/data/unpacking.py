@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 
 GZIP = b"\x1f\x8b"
+BZIP2, XZ = b"BZh", b"\xfd7zXZ"
 CHUNK = 1 << 24
 
 _SIGNATURES = {
@@ -44,10 +45,12 @@ def blaming(culprit: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def unpacked(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
-    """A file's content, from within up to two layers of gzip. Some servers add the second."""
+    """A file's content, from within up to two layers of gzip (some servers add the second), or one of bzip2 or xz."""
     with blaming(path), open(path, "rb") as file:
         try:
-            if file.peek(2)[:2] != GZIP:
+            if file.peek(10).startswith((BZIP2, XZ)):
+                yield from _otherwise_packed(file)
+            elif file.peek(2)[:2] != GZIP:
                 yield file
             elif (outer := gzip.GzipFile(fileobj=file)).peek(2)[:2] != GZIP:
                 yield outer
@@ -58,6 +61,17 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
                 yield gzip.GzipFile(fileobj=io.BytesIO(inner))
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"the gzip data is damaged or truncated ({error})") from None
+
+
+def _otherwise_packed(file: io.BufferedReader) -> Iterator[io.BufferedIOBase]:
+    import bz2  # some builds of Python lack these two
+    import lzma
+
+    try:
+        with bz2.BZ2File(file) if file.peek(3).startswith(BZIP2) else lzma.LZMAFile(file) as stream:
+            yield stream
+    except (EOFError, OSError, lzma.LZMAError) as error:
+        raise ValueError(f"the bzip2 or xz data is damaged or truncated ({error})") from None
 
 
 def read_up_to(stream: io.BufferedIOBase, size: int) -> bytearray:

@@ -13,7 +13,7 @@ from .core.array import NdArray, asarray, wrap
 from .core.call import Call, clock
 from .core.gradients import Pullback, history, maker
 from .core.joining import joined, parted
-from .core.mode import is_grad_enabled, recomputing, recording, replaying
+from .core.mode import Setting, is_grad_enabled, recomputing, recording, replaying
 from .core.primitive import Primitive
 from .core.random import get_rng_state, set_rng_state
 from .core.saved import SMALL_BYTES, sample
@@ -67,11 +67,8 @@ class _Run:
                 x.data.flags.writeable = False  # a write would be lost on the caller, or made twice
             self.arguments = [maker(x) for x in copies]
             self.start, remaining = clock(), iter(copies)
-            token = recomputing.set(True)
-            try:
+            with Setting(recomputing, True):
                 self.result = f(*trees.map_leaves(lambda x: next(remaining) if _is_array(x) else x, tuple(xs)))
-            finally:
-                recomputing.reset(token)
             self.tracked = [y for y in trees.leaves(self.result) if isinstance(y, NdArray) and y.requires_grad]
             self.joined = joined(self.tracked) if self.tracked else None
         calls = history([None if self.joined is None else self.joined._call], self.start)

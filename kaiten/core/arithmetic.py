@@ -73,7 +73,7 @@ class Ufunc(Elementwise):
         return self.apply_rules(call.parents, (*call.inputs, grad, call.output))
 
     def _shortcut(self, call: Call, grad: Value) -> Any:
-        if self is add:
+        if self is add:  # the commonest call, whose two rules only pass `grad` on
             return grad, grad
         values = [None, None, grad, None]
         for position, saved in call.saved.items():  # type: ignore[union-attr]

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
+
+from .mode import Setting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 tracer: ContextVar[Any] = ContextVar("tracer", default=None)
 
 
-@contextlib.contextmanager
-def listening(active: Any) -> Iterator[None]:
+def listening(active: Any) -> Setting:
     """Run a block under this tracer, or with None under no tracer."""
-    token = tracer.set(active)
-    try:
-        yield
-    finally:
-        tracer.reset(token)
+    return Setting(tracer, active)
 
 
 def traceable(function: F) -> F:

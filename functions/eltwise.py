@@ -14,6 +14,7 @@ from kaiten.core.call import Call
 from kaiten.core.function import OUTPUT
 from kaiten.core.primitive import Elementwise
 from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.interrupts import errstate
 
 OPERATIONS = ("sum", "sub", "prod", "div", "max", "min")
 
@@ -90,7 +91,7 @@ class Eltwise(Elementwise):
         if self.operation in ("sum", "sub"):
             return functools.reduce(operator.add, map(_scaled, xs, self.signed_coeffs(len(xs))))
         if self.operation in ("prod", "div"):
-            with np.errstate(divide="ignore", invalid="ignore"):
+            with errstate(divide="ignore", invalid="ignore"):
                 return functools.reduce(operator.mul if self.operation == "prod" else operator.truediv, xs)
         better, no_better = (np.maximum, operator.le) if self.operation == "max" else (np.minimum, operator.ge)
         best, winners = xs[0], np.zeros_like(xs[0], np.min_scalar_type(len(xs)))

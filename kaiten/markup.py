@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .interrupts import errstate
+
 # Colours are translucent or inherited, so that they suit light and dark themes alike.
 TABLE = "border-collapse:collapse;font:12px monospace;color:inherit;margin:2px 0;width:auto"
 CELL = "padding:2px 8px;border:1px solid #8884;white-space:pre"
@@ -40,7 +42,7 @@ def statistics(a: Any) -> str:
     """A large array on one line."""
     sizes = np.abs(a) if a.dtype.kind == "c" else a.astype(float)
     finite = sizes[np.isfinite(sizes)]
-    with np.errstate(over="ignore", invalid="ignore"):
+    with errstate(over="ignore", invalid="ignore"):
         parts = [f"{f.__name__} {number(f(finite))}" for f in (np.min, np.mean, np.max) if finite.size]
     counts = {"NaN": np.isnan(sizes).sum(), "infinite": np.isinf(sizes).sum()}
     return ", ".join(parts + [f"{count:,} {kind}" for kind, count in counts.items() if count])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .core.gradients import maker
 from .core.mode import no_grad, recording
 from .core.types import ArrayLike, Plain
 from .functions import _ops
+from .interrupts import errstate, guarded
 from .markup import printable
 from .nn import Module
 
@@ -161,8 +162,8 @@ def feature_maps(y: ArrayLike, *, sample: int = 0, most: int = 32, ax: Axes | No
     return _mosaic(shown / np.where(largest, largest, 1), len(maps), "channels", ax, colour_bar=False)
 
 
-@contextlib.contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
+@guarded
+def _evaluating(model: Any) -> Generator[None, None, None]:
     with no_grad(), model._in_eval_mode() if isinstance(model, Module) else contextlib.nullcontext():
         yield
 
@@ -242,7 +243,7 @@ def optimizer_paths(loss: Callable[..., Any], paths: Mapping[str, ArrayLike], *,
     ]
     points = points[np.isfinite(points).all(1)]
     across, up = _span(points[:, 0], 60), _span(points[:, 1], 60)
-    with no_grad(), np.errstate(all="ignore"):
+    with no_grad(), errstate(all="ignore"):
         heights = np.array([[asarray(loss(asarray([a, b]))).item() for a in across] for b in up])
     ax = _axes(ax, 5.6, 4)
     levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 14) ** 2))

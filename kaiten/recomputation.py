@@ -13,12 +13,13 @@ from .core.array import NdArray, asarray, wrap
 from .core.call import Call, clock
 from .core.gradients import Pullback, history, maker
 from .core.joining import joined, parted
-from .core.mode import Setting, is_grad_enabled, recomputing, recording, replaying
+from .core.mode import is_grad_enabled, recomputing, recording, replaying
 from .core.primitive import Primitive
 from .core.random import get_rng_state, set_rng_state
 from .core.saved import SMALL_BYTES, sample
 from .core.tracing import tracer
 from .core.types import Plain, Value
+from .interrupts import Finally, Setting
 
 
 def recompute(f: Callable[..., Any], *xs: Any) -> Any:
@@ -100,13 +101,10 @@ class Recompute(Primitive):
         arrays = [x if isinstance(x, NdArray) else wrap(x) for x in call.inputs[: self.count]]
         for x, parent in zip(arrays, parents):
             x._call = parent
-        present, token = get_rng_state(), replaying.set(True)
-        try:
+        present = get_rng_state()
+        with Finally(lambda: set_rng_state(present)), Setting(replaying, True):
             set_rng_state(self.random_state)
             again = self.run(arrays)
-        finally:
-            set_rng_state(present)
-            replaying.reset(token)
         if again.joined is None or again.fingerprint != self.fingerprint or again.outside != parents[self.count :]:
             raise RuntimeError(
                 "recompute: the function did something else the second time. A parameter, a variable or a mode that "

@@ -23,6 +23,7 @@ MODULES = sorted(set(MODULES))
 
 # A part may import only from itself and from the rows above it.
 LAYERS = [
+    {"interrupts"},
     {"runtime", "trees", "markup", "extras"},
     {"core"},
     {"ranks"},

@@ -10,6 +10,7 @@ from kaiten.core.array import NdArray
 from kaiten.core.call import Call
 from kaiten.core.primitive import Elementwise
 from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.interrupts import errstate
 from kaiten.runtime.layout import map_elements, wants_kernel
 
 
@@ -100,7 +101,7 @@ def softplus(x: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Any:
     x, beta = real("softplus", x), number("softplus", "beta", beta)
     if not beta:
         raise ValueError("softplus: beta must not be 0")
-    with np.errstate(over="ignore"):
+    with errstate(over="ignore"):
         scaled = x * beta
     return np.where(scaled > number("softplus", "threshold", threshold), x, bnll(scaled) / beta)
 
@@ -134,7 +135,7 @@ def power(x: ArrayLike, power: float = 1.0, scale: float = 1.0, shift: float = 0
     """
     x = real("power", x)
     p, a, b = number("power", "power", power), number("power", "scale", scale), number("power", "shift", shift)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with errstate(divide="ignore", invalid="ignore"):
         if p == 0 or a == 0:  # a constant, even where x is NaN
             return np.where(False, x, x.dtype.type(np.power(b, p)))
         return (x * a + b) ** p

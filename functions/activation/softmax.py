@@ -11,13 +11,14 @@ from kaiten.core.habits import advising
 from kaiten.core.primitive import AlongAxis
 from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Axes, Plain, Value
+from kaiten.interrupts import errstate
 from kaiten.runtime.buffers import undo_order
 from kaiten.runtime.layout import map_rows, wants_kernel
 
 
 def _shifted(x: Plain, axis: Axes) -> Any:
     """`x` less its maximum along `axis`, so that exp cannot overflow. A slice with no finite maximum gets a NaN."""
-    with np.errstate(invalid="ignore", over="ignore"):
+    with errstate(invalid="ignore", over="ignore"):
         return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
@@ -103,6 +104,6 @@ def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     axes = axes_of("logsumexp", axis, x.shape)
     largest = x.data.max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(largest), largest, 0)  # any constant cancels, so it needs no gradient
-    with np.errstate(divide="ignore", over="ignore"):
+    with errstate(divide="ignore", over="ignore"):
         y = np.log(np.exp(x - shift).sum(axes, keepdims=True)) + shift
     return y if keepdims else y.squeeze(axes)[()]

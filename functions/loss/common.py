@@ -1,10 +1,9 @@
 """What the losses share."""
 
-import numpy as np
-
 from kaiten.core.arguments import choice, real
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.types import ArrayLike
+from kaiten.interrupts import errstate
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -15,7 +14,7 @@ def reduce(op: str, losses: NdArray, reduction: str, count: ArrayLike = None) ->
         return losses
     if reduction == "sum":
         return losses.sum()
-    with np.errstate(invalid="ignore"):
+    with errstate(invalid="ignore"):
         return losses.sum() / (losses.size if count is None else count)
 
 

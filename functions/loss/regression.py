@@ -7,6 +7,7 @@ import numpy as np
 from kaiten.core.arguments import choice, in_single_precision, number, real
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.types import ArrayLike
+from kaiten.interrupts import errstate
 
 from ..activation.smooth import bnll
 from .common import REDUCTIONS, paired, reduce
@@ -93,7 +94,7 @@ def kl_div(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_targ
     choice("kl_div", "reduction", reduction, (*REDUCTIONS, "batchmean"))
     logs, given = paired("kl_div", x, target)
     shares: Any = np.exp(given) if log_target else given
-    with np.errstate(invalid="ignore"):
+    with errstate(invalid="ignore"):
         gaps = (given if log_target else np.log(given + (given == 0))) - logs
     losses = shares * np.where(shares == 0, 0, gaps)
     if reduction == "batchmean":

@@ -10,6 +10,7 @@ from kaiten.core.arguments import axes_of, axis_of, choice, inexact, integer
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.dispatch import implements
 from kaiten.core.types import ArrayLike, Axes
+from kaiten.interrupts import errstate
 
 from .joining import along, concatenate
 from .shapes import moveaxis
@@ -120,7 +121,7 @@ def interp(
     lower = (np.searchsorted(knots.data, at.data, "right") - 1).clip(0, max(len(knots) - 2, 0))
     upper = np.minimum(lower + 1, len(knots) - 1)
     widths = knots[upper] - knots[lower]
-    with np.errstate(invalid="ignore"):
+    with errstate(invalid="ignore"):
         share = np.where(widths == 0, 1, (at - knots[lower]) / (widths + (widths == 0)))
     outside = [at < knots[0], at > knots[-1]]
     share = np.where(outside[0] | outside[1] | (np.isinf(widths) & (values[upper] == values[lower])), 0, share)

@@ -13,6 +13,7 @@ from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.dispatch import NoRuleError, implements
 from kaiten.core.mode import is_grad_enabled
 from kaiten.core.types import ArrayLike, Axes
+from kaiten.interrupts import errstate
 
 from .reductions import Radius, mean, prod, sum_
 from .shapes import moveaxis
@@ -50,7 +51,7 @@ def _skipping_nan(function: Any) -> Callable[..., Any]:
     def skip(a: ArrayLike, *args: Any, where: Any = True, **kwargs: Any) -> Any:
         x = asarray(a)
         present = x.data == x.data
-        with np.errstate(invalid="ignore"):  # a slice with nothing in it gives NaN
+        with errstate(invalid="ignore"):  # a slice with nothing in it gives NaN
             return function(np.where(present, x, 0), *args, where=present & plain(where), **kwargs)
 
     return skip

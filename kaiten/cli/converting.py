@@ -12,6 +12,7 @@ import numpy as np
 from .. import formats
 from ..core.mode import no_grad
 from ..formats import checkpoint
+from ..interrupts import errstate
 from .models import load_net
 
 TOLERANCE = 1e-3  # of an output's largest value
@@ -87,7 +88,7 @@ def _to_onnx(net: Any, path: Path) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    with no_grad(), np.errstate(all="ignore"):
+    with no_grad(), errstate(all="ignore"):
         expected = net.eval()(examples)
     worst = 0.0
     for (name, y), got in zip(expected.items(), session.run(None, examples)):

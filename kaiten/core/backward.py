@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..interrupts import errstate
 from ..trees import leaves
 from .array import NdArray, asarray, plain, wrap
 from .call import SMALL, Call
@@ -95,7 +96,7 @@ def walk(
     run_rule = functools.partial(_run_and_show, watch) if watch else _run_rule
     ordinary = route is None and not record and not watch
     # Rules divide by zero on purpose (the slope of sqrt at 0 is infinite), and `kt.debug` checks each as a whole.
-    with recording(record), np.errstate(all="ignore"), switched(False):
+    with recording(record), errstate(all="ignore"), switched(False):
         pending = Pending(record)
         pending.add(root, _conjugate(seed), owned=False)
         unused = unused or Unused(root, seed, record)

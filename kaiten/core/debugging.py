@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from ..interrupts import Setting, errstate, guarded
 from .array import plain
 from .call import Call
-from .mode import Setting
 from .pending import Patch
 from .scope import ScopeNames, current_scope
 from .tracing import users_line
@@ -23,8 +22,8 @@ def switched(on: bool) -> Setting:
     return Setting(debugging, on)
 
 
-@contextlib.contextmanager
-def debug() -> Iterator[None]:
+@guarded
+def debug() -> Generator[None, None, None]:
     """Inside this block, raise FloatingPointError at the operation that makes a NaN or an infinity, forward or
     backward.
 
@@ -36,7 +35,7 @@ def debug() -> Iterator[None]:
     Traceback (most recent call last):
     FloatingPointError: log made nan in the forward pass, at element (1,) of its result...
     """
-    with switched(True), np.errstate(all="ignore"):
+    with switched(True), errstate(all="ignore"):
         yield
 
 

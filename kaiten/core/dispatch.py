@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..interrupts import errstate
 from ..trees import leaves
 from . import views
 from .arithmetic import UFUNCS
@@ -122,7 +123,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: d
         if mask is True:
             results = apply_ufunc(ufunc, method, inputs, kwargs)
         else:
-            with np.errstate(all="ignore"):  # the mask is usually there to skip the elements that would warn
+            with errstate(all="ignore"):  # the mask is usually there to skip the elements that would warn
                 results = np.where(mask, apply_ufunc(ufunc, method, inputs, kwargs), outs[0])
         if len(outs) == 1:
             return store(outs[0], results, _name(function), casting)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast, overload
 
+from ..interrupts import Guarded, Setting
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # How many `no_grad` blocks we are inside. Each thread and each asyncio task sees its own value.
@@ -24,32 +26,20 @@ def is_grad_enabled() -> bool:
     return not paused.get()
 
 
-class Setting:
-    """Gives a context variable a value for a `with` block."""
-
-    __slots__ = ("token", "value", "variable")
-
-    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
-        self.variable, self.value = variable, value
-
-    def __enter__(self) -> None:
-        self.token = self.variable.set(self.value)
-
-    def __exit__(self, *_: object) -> None:
-        self.variable.reset(self.token)
-
-
 def recording(on: bool = True) -> Setting:
     """Turn recording on or off for a block, whatever it was before."""
     return Setting(paused, 0 if on else 1)
 
 
-class _NoGrad:
+class _NoGrad(Guarded):
     def __enter__(self) -> None:
         paused.set(paused.get() + 1)
 
-    def __exit__(self, *_: object) -> None:
+    def leave(self) -> None:
         paused.set(max(paused.get() - 1, 0))
+
+    def undoing(self) -> Callable[[object], object]:
+        return Setting(paused, None).undoing()
 
     def __call__(self, function: F) -> F:
         def call(*args: Any, **kwargs: Any) -> Any:

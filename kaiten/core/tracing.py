@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .mode import Setting
+from ..interrupts import Setting
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
@@ -24,6 +24,7 @@ from ..core.scope import Scope, current_scope
 from ..core.tracing import tracer
 from ..core.types import ArrayLike, Plain
 from ..core.views import protect
+from ..interrupts import Finally, Setting, guarded
 
 
 class Parameter(NdArray):
@@ -95,15 +96,16 @@ class Module:
             result = self.forward(*args, **kwargs)
             if (active := tracer.get()) is not None:
                 active.leave(scope, result)
+            current_scope.set(outer)  # not in a `finally`, which Ctrl-C could cut short
             return result
-        except (ValueError, TypeError, IndexError) as error:
-            callee = str(error).partition("()")[0]
-            if any(callee in vars(library) for library in (functions, np, np.linalg)):  # not the user's own
-                habits.advise(error)
-            _name_the_layer(error, self)
-            raise
-        finally:
+        except BaseException as error:
             current_scope.set(outer)
+            if isinstance(error, ValueError | TypeError | IndexError):
+                callee = str(error).partition("()")[0]
+                if any(callee in vars(library) for library in (functions, np, np.linalg)):  # not the user's own
+                    habits.advise(error)
+                _name_the_layer(error, self)
+            raise
 
     def register_buffer(self, name: str, value: ArrayLike, persistent: bool = True) -> None:
         """Keep a copy of `value` as the attribute `name`: state that is saved (if `persistent`) but not trained."""
@@ -179,31 +181,31 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Put this module, and those inside it, in training mode or out of it."""
         self.training = bool(mode)
-        for child in self.children():
-            if id(child) not in _switching:  # a child may link back to its parent
-                _switching.add(id(self))
-                try:
+        above = _switching.get()
+        with Setting(_switching, (*above, id(self))):
+            for child in self.children():
+                if id(child) not in above:  # a child may link back to its parent
                     child.train(mode)
-                finally:
-                    _switching.discard(id(self))
         return self
 
     def eval(self) -> Self:
         """Leave training mode: dropout stops, and batch norm uses its running statistics."""
         return self.train(False)
 
-    @contextlib.contextmanager
-    def _in_eval_mode(self) -> Iterator[None]:
+    @guarded
+    def _in_eval_mode(self) -> Generator[None, None, None]:
         """For a run that must leave no mark, on the modes or on what training will draw."""
         modes, random_state = [(module, module.training) for module in self.modules()], get_rng_state()
-        try:
-            for module, _ in modes:
-                module.training = False
-            yield
-        finally:
+
+        def restore() -> None:
             for module, training in modes:
                 module.training = training
             set_rng_state(random_state)
+
+        with Finally(restore):
+            for module, _ in modes:
+                module.training = False
+            yield
 
     def apply(self, function: Callable[[Module], object]) -> Self:
         """Call `function` on each module, those inside before the one that holds them."""
@@ -316,7 +318,7 @@ class Module:
         )
 
 
-_switching: set[int] = set()
+_switching: ContextVar[tuple[int, ...]] = ContextVar("switching", default=())
 _IN_PLACE_IN_PYTORCH = ("ReLU", "ReLU6", "LeakyReLU", "ELU", "SiLU", "Dropout", "Dropout2d")
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.types import Plain
+from ..interrupts import errstate
 from .memory import plan
 
 # Those up to TANH work on whole vectors, and the rest of the elementwise ones on one number at a time.
@@ -54,7 +55,7 @@ class Listing:
         return (len(self.sizes) - 1) * SPAN
 
     def constant(self, values: Any) -> int:
-        with np.errstate(over="ignore"):
+        with errstate(over="ignore"):
             flat = np.asarray(values, self.dtype).ravel()
         if (key := flat.tobytes()) not in self.constants:
             self.constants[key] = self.buffer(flat.size), flat

@@ -19,6 +19,7 @@ from ..core.mode import recording
 from ..core.pending import Patch, unbroadcast
 from ..core.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
 from ..core.types import Shape
+from ..interrupts import errstate
 from ..runtime.layout import without_kernels
 from .instructions import Listing, Refused
 from .steps import Step, Value, assigned
@@ -66,7 +67,7 @@ class Lowering:
         self.symbols: dict[Value, Any] = {}
         self.inputs: list[Value] = []
         calls = []
-        with without_kernels(), recording(False), np.errstate(all="ignore"):
+        with without_kernels(), recording(False), errstate(all="ignore"):
             for step in steps:
                 calls.append(self.attempt(step, self.forward))
             self.results = [self.symbols[y].dense() for y in outputs]

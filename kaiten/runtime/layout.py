@@ -4,16 +4,16 @@ Shapes are always (N, C, H, W), but image kernels read and write memory in the o
 a pixel fill a vector. They return transposed views of it, so a chain of kernels never has to copy.
 """
 
-import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..interrupts import Setting
 from . import buffers
 from .threads import parallel
 
@@ -33,14 +33,9 @@ def wants_kernel(cost: float, dtype: np.dtype[Any], only: str = "fd") -> bool:
     return cost >= SMALLEST_KERNEL_COST and dtype.char in only and not _symbolic.get()
 
 
-@contextlib.contextmanager
-def without_kernels() -> Iterator[None]:
+def without_kernels() -> Setting:
     """Send all work to the NumPy references, which `kt.compile` can follow."""
-    token = _symbolic.set(True)
-    try:
-        yield
-    finally:
-        _symbolic.reset(token)
+    return Setting(_symbolic, True)
 
 
 def contiguous(a: NDArray[Any]) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from ... import trees
 from ...core.array import NdArray, asarray
 from ...core.mode import no_grad
 from ...core.types import Shape
+from ...interrupts import errstate
 from ...nn import Module, Parameter
 from .schema import Options, Schema
 
@@ -105,7 +106,7 @@ class Layer(Module):
 
     def top_shapes(self, *bottoms: Shape) -> list[Shape]:
         """The shape of each top. By default they are found by running the layer on zeros."""
-        with no_grad(), np.errstate(all="ignore"):
+        with no_grad(), errstate(all="ignore"):
             tops = self.forward(*[asarray(np.broadcast_to(np.float32(0), shape)) for shape in bottoms])
         return [top.shape for top in trees.leaves(tops)]
 

@@ -11,6 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ...core.types import Plain, Shape
+from ...interrupts import errstate
 from .. import files
 from .layer import Layer
 from .schema import Schema, message_class
@@ -73,7 +74,7 @@ def _blob(message: Any) -> Blob:
         values = np.array(unpacked.data or unpacked.double_data)
     if len(shape) > 32 or min(shape, default=1) < 1 or math.prod(shape) != values.size:
         raise ValueError(f"a blob of shape {shape[:32]} holds {values.size:,} numbers; the file is damaged")
-    with np.errstate(all="ignore"):
+    with errstate(all="ignore"):
         return Blob(values.astype(np.float32).reshape(shape), legacy)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from ... import markup
 from ...core.array import asarray, plain
 from ...core.types import ArrayLike, Plain
+from ...interrupts import errstate
 from .. import files
 from .convolution import Convolution
 from .memory import KPU_LINES, LINE, MAIN_BYTES, Map, Span
@@ -143,7 +144,7 @@ class Model:
         entrance = self.layers[0].sources()[0]
         entrance.write(memory[entrance.space], _sample(asarray(x).data, entrance))
         for layer in self.layers:
-            with np.errstate(all="ignore"):
+            with errstate(all="ignore"):
                 y = plain(layer.compute(*[source.read(memory[source.space]) for source in layer.sources()]))
                 for target in layer.targets():
                     target.write(memory[target.space], y)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.types import Plain
+from ...interrupts import errstate
 
 FINE = 1024  # the KPU's batch norm counts in this many parts of an output step
 LOWEST = -(1 << 35)
@@ -32,7 +33,7 @@ class Scale(NamedTuple):
 
     @property
     def zero(self) -> Any:
-        with np.errstate(all="ignore"):
+        with errstate(all="ignore"):
             return -np.divide(self.bias, self.step)
 
     def then(self, factor: Any, shift: Any) -> Scale:
@@ -87,7 +88,7 @@ def pixel_scale(images: Plain, given: Scale | None) -> Scale:
     # Otherwise the values must be seen to be pixels: raw, or stretched so that the lowest is 0 and the highest 255.
     low, high = images.min((0, 2, 3)).astype(float), images.max((0, 2, 3)).astype(float)
     for found in Scale(1.0, 0.0), Scale(np.ptp([low, high]) / 255, low.min()), Scale((high - low) / 255, low):
-        with np.errstate(all="ignore"):
+        with errstate(all="ignore"):
             pixels = (images[:64].transpose(0, 2, 3, 1) - found.bias) / found.step
         if (abs(pixels - pixels.round().clip(0, 255)) < 0.01).all() and len(np.unique(pixels.round())) > 2:
             return found

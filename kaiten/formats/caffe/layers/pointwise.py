@@ -9,6 +9,7 @@ from .... import functions as F
 from ....core.arguments import drop_chance
 from ....core.array import NdArray, asarray
 from ....core.types import Shape
+from ....interrupts import errstate
 from ..layer import ENGINE, MANY, SameShape, register
 from ..schema import Enum, Options
 
@@ -20,7 +21,7 @@ def _activation(kind: str, function: Any, block: str = "", **fields: Any) -> Non
         return function(x, **{name: getattr(self.options, name) for name in fields})
 
     def top_shapes(self: SameShape, bottom: Shape) -> list[Shape]:
-        with np.errstate(all="ignore"):
+        with errstate(all="ignore"):
             forward(self, asarray(np.ones((1,) * len(bottom))))  # so that bad options are found as the file loads
         return [bottom]
 

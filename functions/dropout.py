@@ -23,15 +23,18 @@ class Dropout(Elementwise):
 
     def forward(self, call: Call, x: Plain, keep: Plain) -> Any:
         call.stack.append(keep)
-        y = np.multiply(x, keep)
+        y = _kept(x, keep)
         y *= self.scale
         return y
 
     def backward(self, call: Call, grad: Value) -> Any:
         keep = call.stack.pop()
-        # A product is faster than `where`, but would turn an infinite gradient at a dropped element into a NaN.
-        result = grad * keep if not call.is_recorded and np.isfinite(grad.sum()) else np.where(keep, grad, 0)
-        return result * self.scale, None
+        return (np.where(keep, grad, 0) if call.is_recorded else _kept(grad, keep)) * self.scale, None
+
+
+def _kept(x: Plain, keep: Plain) -> Any:
+    # A product is faster than `where`, but would turn a dropped infinity into a NaN.
+    return x * keep if np.isfinite(x).all() else np.where(keep, x, 0)
 
 
 def _drop(op: str, x: NdArray, p: float, training: bool, rng: Seed, shape: Shape) -> NdArray:

@@ -16,6 +16,8 @@ from kaiten.core.primitive import Elementwise
 from kaiten.core.types import ArrayLike, Plain, Value
 from kaiten.interrupts import errstate
 
+from .extremes import weigh
+
 OPERATIONS = ("sum", "sub", "prod", "div", "max", "min")
 
 
@@ -76,7 +78,7 @@ class Eltwise(Elementwise):
                     f"{self.name}: for {len(xs)} inputs of shape {xs[0].shape} the coefficient blob must be "
                     f"(inputs, samples), got {blob.shape}"
                 )
-            xs = [x * weights for x, weights in zip(xs, blob.reshape(blob.shape + (1,) * (xs[0].ndim - 1)))]
+            xs = [weigh(weights, x) for x, weights in zip(xs, blob.reshape(blob.shape + (1,) * (xs[0].ndim - 1)))]
             return Eltwise(self.operation, self.coeffs)(*xs)
         return super().__call__(*xs)
 
@@ -118,4 +120,4 @@ class Eltwise(Elementwise):
 
 
 def _scaled(x: Value, factor: float) -> Value:
-    return x if factor == 1 else x * factor
+    return x if factor == 1 else x * factor if factor else np.zeros_like(x)

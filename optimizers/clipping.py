@@ -9,6 +9,7 @@ from kaiten import ranks
 from kaiten.core.arguments import number
 from kaiten.core.array import NdArray
 from kaiten.core.types import Plain
+from kaiten.interrupts import errstate
 
 
 def _gradients(parameters: NdArray | Iterable[NdArray]) -> list[Plain]:
@@ -17,6 +18,16 @@ def _gradients(parameters: NdArray | Iterable[NdArray]) -> list[Plain]:
         if any(p in distinct for p in optimizer._parameters()):
             optimizer.average_gradients()
     return [p.grad for p in distinct if p.grad is not None]
+
+
+def _norm(x: Plain, order: float) -> float:
+    """The gradients that need clipping are the ones whose powers overflow, so those are taken again on a safe scale."""
+    sizes = np.abs(x, dtype=np.float64).ravel("K")
+    with errstate(over="ignore"):
+        norm = float(np.linalg.vector_norm(sizes, ord=order, axis=0)) if x.size else 0.0
+    if 1e-200 ** (1 / max(order, 1)) < norm < math.inf or not 0 < (unit := float(sizes.max(initial=0))) < math.inf:
+        return norm
+    return unit * float(np.linalg.vector_norm(sizes / unit, ord=order))
 
 
 def clip_grad_norm(
@@ -36,14 +47,12 @@ def clip_grad_norm(
     if order <= 0:
         raise ValueError(f"clip_grad_norm: norm_type must be positive, got {norm_type}")
     grads = _gradients(parameters)
-    # In float64, because the gradients that need clipping are the ones whose squares overflow float32.
-    norms = [np.linalg.vector_norm(np.abs(g, dtype=np.float64).ravel("K"), ord=order, axis=0) for g in grads if g.size]
-    total = float(np.linalg.vector_norm([0, *norms], ord=order))
+    total = _norm(np.array([_norm(g, order) for g in grads]), order)
     if error_if_nonfinite and not math.isfinite(total):
         raise FloatingPointError(f"clip_grad_norm: the norm of the gradients is {total}")
     if not (factor := max_norm / (total + 1e-6)) >= 1:
         for grad in grads:
-            grad *= factor
+            grad *= factor if factor > np.finfo(grad.dtype).tiny else np.float64(factor)
     return total
 
 

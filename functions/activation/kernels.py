@@ -42,7 +42,7 @@ def sigmoid(start: int, stop: int, y: Any, x: Any) -> None:
 def gelu(start: int, stop: int, y: Any, x: Any) -> None:
     for i in range(start, stop, lanes(x)):
         value = load(x, i, stop - i)
-        store(y, i, stop - i, value * special.normal_distribution(value)[0])
+        store(y, i, stop - i, select(value == -math.inf, 0, value) * special.normal_distribution(value)[0])
 
 
 @kernel
@@ -50,7 +50,9 @@ def gelu_backward(start: int, stop: int, result: Any, x: Any, grad: Any) -> None
     for i in range(start, stop, lanes(x)):
         value = load(x, i, stop - i)
         cdf, density = special.normal_distribution(value)
-        store(result, i, stop - i, load(grad, i, stop - i) * multiply_add(value, density, cdf))
+        store(
+            result, i, stop - i, load(grad, i, stop - i) * select(density == 0, cdf, multiply_add(value, density, cdf))
+        )
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.arguments import number, real, same_dtype
-from kaiten.core.array import NdArray, array, plain
+from kaiten.core.array import NdArray, array, asarray, plain
 from kaiten.core.call import Call
 from kaiten.core.primitive import Elementwise
 from kaiten.core.tracing import traceable
@@ -94,7 +94,7 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: input {x.shape} has {channels} channels, but the weight has shape {weight.shape}")
     slopes = weight.reshape((weight.size,) + (1,) * (x.ndim - 2) if weight.size > 1 else ())
-    return _leak(x, slopes)
+    return _leak(x if slopes.all() else asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)), slopes)
 
 
 def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:

@@ -13,6 +13,10 @@ from kaiten.core.types import ArrayLike, Plain, Value
 from kaiten.interrupts import errstate
 from kaiten.runtime.layout import map_elements, wants_kernel
 
+from ..extremes import surely_finite
+
+FLAT = 40  # beyond this, Φ is exactly 0 or 1. Holding x there keeps an infinity from meeting a zero
+
 
 class Sigmoid(Elementwise):
     keeps_output = True
@@ -66,7 +70,7 @@ class Gelu(Elementwise):
             from . import kernels
 
             return map_elements(kernels.gelu, [x], cost=3)
-        return x * NormalCdf().forward(call, x)
+        return np.maximum(x, -FLAT) * NormalCdf().forward(call, x)
 
     def backward(self, call: Call, grad: Value) -> Value:
         (x,) = call.inputs
@@ -74,6 +78,7 @@ class Gelu(Elementwise):
             from . import kernels
 
             return map_elements(kernels.gelu_backward, [x, grad], cost=3)
+        x = np.clip(x, -FLAT, FLAT)
         return grad * (NormalCdf()(x) + x * _normal_density(x))
 
 
@@ -115,7 +120,9 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Any:
 def silu(x: ArrayLike) -> Any:
     """`x * sigmoid(x)`, also called swish."""
     x = real("silu", x)
-    return x * sigmoid(x)
+    if surely_finite(x):
+        return x * sigmoid(x)
+    return np.where(x == -np.inf, 0, x) * np.where(x == np.inf, 1, sigmoid(x))
 
 
 def gelu(x: ArrayLike, approximate: str = "none") -> Any:
@@ -123,8 +130,9 @@ def gelu(x: ArrayLike, approximate: str = "none") -> Any:
     x = real("gelu", x)
     if choice("gelu", "approximate", approximate, ("none", "tanh")) == "none":
         return Gelu()(x)
-    bounded = np.clip(x, -30, 30)  # Φ is flat long before this, and the cube could overflow
-    return x * sigmoid(bounded * (1 + 0.044715 * bounded * bounded) * math.sqrt(8 / math.pi))
+    low = np.maximum(x, -FLAT)
+    bounded = np.minimum(low, FLAT)
+    return low * sigmoid(bounded * (1 + 0.044715 * bounded * bounded) * math.sqrt(8 / math.pi))
 
 
 def power(x: ArrayLike, power: float = 1.0, scale: float = 1.0, shift: float = 0.0) -> Any:

@@ -95,7 +95,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
 @in_single_precision
 @advising
 def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
-    """`log(Σ exp(x))` over `axis`, or over everything, without overflow.
+    """`log(Σ exp(x))` over `axis`, or over everything, without overflow. An element of -inf gets no gradient.
 
     >>> print(F.logsumexp([1000.0, -np.inf]))
     1000.0
@@ -105,5 +105,9 @@ def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     largest = x.data.max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(largest), largest, 0)  # any constant cancels, so it needs no gradient
     with errstate(divide="ignore", over="ignore"):
-        y = np.log(np.exp(x - shift).sum(axes, keepdims=True)) + shift
+        infinite = np.isinf(largest)
+        guarded = x.size and infinite.any()  # such a slice is its maximum, and the formula would give it 0 / 0
+        y = np.log(np.exp((np.where(infinite, 0, x) if guarded else x) - shift).sum(axes, keepdims=True)) + shift
+    if guarded:
+        y = np.where(infinite, np.where(largest > 0, x.max(axes, keepdims=True), largest), y)
     return y if keepdims else y.squeeze(axes)[()]

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.arguments import drop_chance, in_single_precision, number, same_dtype
-from kaiten.core.array import NdArray, asarray
+from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.random import Seed
 from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Shape
+from kaiten.core.types import ArrayLike, Plain, Shape
+from kaiten.interrupts import errstate
 from kaiten.runtime.layout import wants_kernel
 
 from ..activation.softmax import softmax
@@ -35,7 +36,8 @@ def scaled_dot_product_attention(
     """`softmax(query @ key.mT * scale) @ value`, for shapes (..., L, E), (..., S, E) and (..., S, V).
 
     `scale` defaults to `1 / sqrt(E)`. A boolean `attn_mask` is true where a query *may* look, and a float one is added
-    to the scores; with `is_causal`, query `i` sees no key after `i`. A query that may look nowhere gives zeros.
+    to the scores; with `is_causal`, query `i` sees no key after `i`. A query that may look nowhere gives zeros, and
+    a key or value that is hidden from it, by false or by -inf, may hold anything.
 
     >>> F.scaled_dot_product_attention(np.zeros((2, 1)), np.zeros((2, 1)), [[2.0], [4.0]], is_causal=True)
     NdArray([[2.],
@@ -52,6 +54,8 @@ def scaled_dot_product_attention(
     mask = None if attn_mask is None else _additive(op, asarray(attn_mask), shape, q.dtype)
     if is_causal:
         mask = np.where(np.tri(*shape[-2:]) > 0, q.dtype.type(0) if mask is None else mask, -np.inf)
+    if mask is not None and not all(map(_is_tame, (q, k, v))):
+        return _attend_warily(q * scale, k, v, mask, dropout_p, rng)[slice(None) if return_weights else 0]
     blind = np.False_ if mask is None else (mask == -np.inf).all(-1, keepdims=True)
     if not (return_weights or drop_chance(op, dropout_p) or blind.any()) and _fuses(q, k, v, mask):
         from .tuned import Attention
@@ -66,6 +70,32 @@ def scaled_dot_product_attention(
         weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if blind.any() else softmax(scores + mask)
     weights = dropout(weights, dropout_p, rng=rng)
     return (weights @ v, weights) if return_weights else weights @ v
+
+
+def _is_tame(x: NdArray) -> bool:
+    """Whether products with `x` stay finite, so that a weight of zero is enough to hide them."""
+    limit = np.finfo(x.dtype).max ** 0.4
+    return bool(-limit < x.data.min(initial=0) and x.data.max(initial=0) < limit)
+
+
+def _attend_warily(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, rng: Seed) -> tuple[NdArray, NdArray]:
+    """Masked attention, and its weights, where the inputs may hold NaNs or infinities.
+
+    A matrix product cannot skip a term. So each is taken twice, as it is and with zeros for those numbers, and an
+    element comes from the first only if the mask lets one of them reach it.
+    """
+    allowed = np.broadcast_to(plain(mask) != -np.inf, np.broadcast_shapes(mask.shape, (q.shape[-2], k.shape[-2])))
+    bad_q, bad_k, bad_v = (~np.isfinite(x.data) for x in (q, k, v))
+
+    def product(a: Any, bad_a: Any, b: Any, bad_b: Plain, reached: Plain) -> Any:
+        clean = np.where(bad_a, 0, a) @ np.where(bad_b, 0, b)
+        return np.where(reached, a @ b, clean) if reached.any() else clean
+
+    with errstate(invalid="ignore", over="ignore"):
+        scores = product(q, bad_q, k.mT, bad_k.mT, allowed & (bad_q.any(-1)[..., None] | bad_k.any(-1)[..., None, :]))
+        hidden = np.where(allowed.any(-1, keepdims=True), -np.inf, 0).astype(q.dtype)
+        weights = dropout(np.where(allowed, softmax(np.where(allowed, scores + mask, hidden)), 0), dropout_p, rng=rng)
+        return product(weights, False, v, bad_v, allowed.astype(np.float32) @ bad_v > 0), weights
 
 
 def _fuses(q: NdArray, k: NdArray, v: NdArray, mask: Any) -> bool:

@@ -14,6 +14,7 @@ from kaiten.core.tracing import traceable
 from kaiten.core.types import ArrayLike, Plain, Value
 
 from ..activation.softmax import log_probabilities, log_softmax, softmax
+from ..extremes import weigh
 from .common import REDUCTIONS, paired, reduce
 
 
@@ -58,9 +59,10 @@ class _Labelled:
         losses = -logs[np.arange(len(logs)), self.labels]
         count: Any = len(logs)
         if weight is not None:
-            losses, count = losses * weight[self.labels], weight[self.labels].sum()
+            losses, count = weigh(weight[self.labels], losses), weight[self.labels].sum()
         if smoothing:
-            losses = (1 - smoothing) * losses - smoothing * (logs if weight is None else logs * weight).mean(1)
+            uniform = -(logs if weight is None else weigh(weight, logs)).mean(1)
+            losses = uniform if smoothing == 1 else (1 - smoothing) * losses + smoothing * uniform
         if reduction != "none":
             return reduce(op, losses, reduction, count)
         everywhere = asarray(np.zeros(len(self.kept), losses.dtype)).copy()
@@ -114,9 +116,7 @@ def cross_entropy(
         x, target = paired(op, x, target)
         shares = target * (1 - smoothing) + smoothing / x.shape[axis] if smoothing else target
         shares = shares if weight is None else shares * weight.reshape(-1, *[1] * (x.ndim - axis - 1))
-        logs: Any = log_softmax(x, axis)
-        logs = np.where((shares == 0) & (logs == -np.inf), 0, logs)  # a masked class that has no share costs nothing
-        return reduce(op, -(shares * logs).sum(axis), reduction)
+        return reduce(op, -weigh(shares, log_softmax(x, axis)).sum(axis), reduction)
     rows = _Labelled(op, x, target, axis, integer(op, "ignore_index", ignore_index))
     if weight is None and not smoothing and reduction != "none" and len(rows.labels):
         return CrossEntropy(len(rows.labels) if reduction == "mean" else 1)(rows.scores, rows.labels)

@@ -10,6 +10,7 @@ from kaiten.core.types import ArrayLike
 from kaiten.interrupts import errstate
 
 from ..activation.smooth import bnll
+from ..extremes import weigh
 from .common import REDUCTIONS, paired, reduce
 
 
@@ -79,9 +80,9 @@ def binary_cross_entropy_with_logits(
             raise ValueError(
                 f"{op}: {name} has shape {factors.shape}, which does not broadcast to the input's {x.shape}"
             )
-        return losses * asarray(factors)
+        return asarray(weigh(factors, losses))
 
-    losses = weighted(target * bnll(-x), "pos_weight", pos_weight) + (1 - target) * bnll(x)
+    losses = weighted(weigh(target, bnll(-x)), "pos_weight", pos_weight) + weigh(1 - target, bnll(x))
     return reduce(op, weighted(losses, "weight", weight), reduction)
 
 

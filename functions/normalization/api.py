@@ -1,6 +1,8 @@
 """The normalisation functions."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +11,12 @@ import numpy as np
 from kaiten.core.arguments import integer, number, real
 from kaiten.core.array import NdArray, asarray, wrap
 from kaiten.core.mode import replaying
-from kaiten.core.tracing import traceable
+from kaiten.core.tracing import traceable, tracer
 from kaiten.core.types import ArrayLike, Plain, Shape
 from kaiten.core.views import protect
+from kaiten.interrupts import errstate
 
+from ..extremes import squares_badly
 from .ops import COLUMNS, ROWS, Normalize
 
 
@@ -133,7 +137,15 @@ def local_response_norm(x: ArrayLike, size: int, alpha: float = 1e-4, beta: floa
     x, size = real(op, x), integer(op, "size", size, 1)
     if x.ndim < 3:
         raise ValueError(f"{op}: needs an input shaped (N, C, L, ...), got {x.shape}")
-    squares: Any = np.pad(x * x, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
-    total = sum((squares[:, i : i + x.shape[1]] for i in range(1, size)), squares[:, : x.shape[1]])
-    y: NdArray = x * (number(op, "k", k) + number(op, "alpha", alpha) / size * total) ** -number(op, "beta", beta)
-    return y
+    k, alpha, beta = number(op, "k", k), number(op, "alpha", alpha) / size, number(op, "beta", beta)
+
+    def neighbours(a: Any) -> list[Any]:
+        padded = np.pad(a, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
+        return [padded[:, i : i + x.shape[1]] for i in range(size)]
+
+    with errstate(over="ignore"):
+        base = k + alpha * functools.reduce(operator.add, neighbours(x * x))
+    if tracer.get() or min(k, alpha) < 0 or not squares_badly(base.data).any():  # a trace takes the faster way
+        return asarray(x * base**-beta)
+    root: Any = functools.reduce(np.hypot, neighbours(x * math.sqrt(alpha)), math.sqrt(k))
+    return asarray(x / root * root ** (1 - 2 * beta))

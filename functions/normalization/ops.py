@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from kaiten.core.array import plain
 from kaiten.core.call import Call
 from kaiten.core.primitive import Primitive
 from kaiten.core.types import Plain, Value
+from kaiten.interrupts import errstate
 from kaiten.runtime.layout import wants_kernel
+
+from ..extremes import squares_badly
 
 COLUMNS, ROWS = 0, 1  # the axis along which statistics are taken
 
@@ -50,32 +54,41 @@ class Normalize(Primitive):
 
     def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain) -> Any:
         matrix = self.to_matrix(x)
-        if wants_kernel(x.size, x.dtype):
+        if fused := wants_kernel(x.size, x.dtype):
             from . import tuned
 
             normalize = tuned.normalize_rows if self.axis == ROWS else tuned.normalize_columns
             y, mean, variance = normalize(matrix, weight, bias, self.eps, self.statistics)
+            # The kernels square in the dtype of `x`, which is safe only well inside the range of float32.
+            fused = variance.max() < 1e24 and (self.eps > 1e-24 or variance.min() > 1e-24)
+        if fused:
+            call.stack += mean, variance
         else:
-            normalized, mean, variance = self.standardize(matrix)
+            with errstate(over="ignore", invalid="ignore"):
+                normalized, mean, variance, _ = self.standardize(matrix)
             y = (normalized * weight + bias).astype(x.dtype)
-        call.stack += mean, variance
         if self.report is not None:
             self.report += mean.ravel(), variance.ravel()
         return self.from_matrix(y, x.shape)
 
-    def standardize(self, x: Value) -> tuple[Value, Value, Value]:
+    def standardize(self, x: Value) -> tuple[Value, Value, Value, Value]:
+        """The result, the mean, the variance, and what was divided by."""
         wide = x.astype(np.promote_types(x.dtype, np.float64))
         if self.statistics is None:
             mean = wide.mean(self.axis, keepdims=True)
             variance = ((wide - mean) ** 2).mean(self.axis, keepdims=True)
         else:
             mean, variance = self.statistics
-        return (wide - mean) / np.sqrt(variance + self.eps), mean, variance
+        centred, spread = wide - mean, np.sqrt(variance + self.eps)
+        if self.statistics is None and squares_badly(plain(spread)).any():
+            unit = abs(plain(centred)).max(self.axis, keepdims=True, initial=self.eps**0.5)
+            spread = unit * np.sqrt(((centred / unit) ** 2).mean(self.axis, keepdims=True) + self.eps / unit / unit)
+        return centred / spread, mean, variance, spread
 
     def backward(self, call: Call, grad: Value) -> Any:
         x, weight, _ = call.inputs
         matrix, grad = self.to_matrix(x), self.to_matrix(grad)
-        if not call.is_recorded and wants_kernel(x.size, x.dtype):
+        if call.stack and not call.is_recorded:
             from . import tuned
 
             mean, variance = call.stack
@@ -87,11 +100,11 @@ class Normalize(Primitive):
                 )
             return self.from_matrix(x_grad, x.shape), *others
 
-        normalized, _, variance = self.standardize(matrix)
+        normalized, _, _, spread = self.standardize(matrix)
         g = grad * weight
         if self.statistics is None:  # moving one element also moves the mean and the variance that all the others see
             g = g - g.mean(self.axis, keepdims=True) - normalized * (g * normalized).mean(self.axis, keepdims=True)
-        return self.from_matrix(g / np.sqrt(variance + self.eps), x.shape), (grad * normalized).sum(0), grad.sum(0)
+        return self.from_matrix(g / spread, x.shape), (grad * normalized).sum(0), grad.sum(0)
 
     def usage(self, call: Call, used: Plain) -> Any:
         if self.axis == COLUMNS:

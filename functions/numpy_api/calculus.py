@@ -12,7 +12,9 @@ from kaiten.core.dispatch import implements
 from kaiten.core.types import ArrayLike, Axes
 from kaiten.interrupts import errstate
 
+from ..extremes import surely_finite, weigh
 from .joining import along, concatenate
+from .selection import select
 from .shapes import moveaxis
 
 
@@ -126,7 +128,9 @@ def interp(
     outside = [at < knots[0], at > knots[-1]]
     share = np.where(outside[0] | outside[1] | (np.isinf(widths) & (values[upper] == values[lower])), 0, share)
     ends = [values[0] if left is None else left, values[-1] if right is None else right]
-    return np.select(outside, ends, values[lower] + share * (values[upper] - values[lower]))[()]
+    below, above = values[lower], values[upper]
+    y = below + share * (above - below) if surely_finite(values) else weigh(1 - share, below) + weigh(share, above)
+    return select(outside, ends, y)[()]
 
 
 @implements(np.polyval)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arithmetic import Cone, Ufunc, power
+from kaiten.core.arithmetic import Cone, Ufunc, power, saturating
 from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.dispatch import implements
 from kaiten.core.types import ArrayLike, Value
+
+from ..extremes import in_units_of
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -21,21 +23,22 @@ def _flat(g: Value) -> Value:
     return np.zeros_like(g)
 
 
+def _arctan(g: Value, x: Value) -> Value:
+    square = 1 + x * x
+    overflowed = np.isinf(square)
+    if not overflowed.any():
+        return g / square
+    large, small = np.where(overflowed, x, 1), np.where(overflowed, 0, x)
+    return g / large / large / (1 + small * small)
+
+
 Ufunc(np.reciprocal, lambda g, y: -g * y * y)
 Ufunc(np.sqrt, lambda g, y: g / (2 * y), squared=lambda x: x)
 Ufunc(np.cbrt, lambda g, y: g / (3 * y * y))
 
-
-def _steep(g: Value, slope: Value) -> Value:
-    """`g * slope` for a slope that can overflow. If no gradient arrives there, what followed has saturated, as in
-    `1 / (1 + exp(1000))`, and the product is 0."""
-    overflowed = np.isinf(slope)
-    return g * (np.where(overflowed & (g == 0), 0, slope) if overflowed.any() else slope)
-
-
-Ufunc(np.exp, lambda g, y: _steep(g, y))
-Ufunc(np.exp2, lambda g, y: _steep(g, y) * LN2)
-Ufunc(np.expm1, lambda g, x: _steep(g, np.exp(x)))  # y + 1 would round to 0 far to the left
+Ufunc(np.exp, lambda g, y: saturating(g, y))
+Ufunc(np.exp2, lambda g, y: saturating(g, y) * LN2)
+Ufunc(np.expm1, lambda g, x: saturating(g, np.exp(x)))  # y + 1 would round to 0 far to the left
 Ufunc(np.log, lambda g, x: g / x)
 Ufunc(np.log2, lambda g, x: g / x / LN2)
 Ufunc(np.log10, lambda g, x: g / x / LN10)
@@ -44,15 +47,15 @@ Ufunc(np.log1p, lambda g, x: g / (1 + x))
 Ufunc(np.sin, lambda g, x: g * np.cos(x))
 Ufunc(np.cos, lambda g, x: -g * np.sin(x))
 Ufunc(np.tan, lambda g, y: g * (1 + y * y))
-Ufunc(np.arcsin, lambda g, x: g / np.sqrt((1 - x) * (1 + x)))
-Ufunc(np.arccos, lambda g, x: -g / np.sqrt((1 - x) * (1 + x)))
-Ufunc(np.arctan, lambda g, x: g / (1 + x * x))
-Ufunc(np.sinh, lambda g, x: _steep(g, np.cosh(x)))
-Ufunc(np.cosh, lambda g, x: _steep(g, np.sinh(x)))
+Ufunc(np.arcsin, lambda g, x: g / np.sqrt(1 - x) / np.sqrt(1 + x))
+Ufunc(np.arccos, lambda g, x: -g / np.sqrt(1 - x) / np.sqrt(1 + x))
+Ufunc(np.arctan, _arctan)
+Ufunc(np.sinh, lambda g, x: saturating(g, np.cosh(x)))
+Ufunc(np.cosh, lambda g, x: saturating(g, np.sinh(x)))
 Ufunc(np.tanh, lambda g, y: g * (1 - y * y))
-Ufunc(np.arcsinh, lambda g, x: g / (np.sqrt(1 + x * x) if _is_complex(x) else np.hypot(1, x)))
+Ufunc(np.arcsinh, lambda g, x: g / (np.sqrt(1 + 1j * x) * np.sqrt(1 - 1j * x) if _is_complex(x) else np.hypot(1, x)))
 Ufunc(np.arccosh, lambda g, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
-Ufunc(np.arctanh, lambda g, x: g / ((1 - x) * (1 + x)))
+Ufunc(np.arctanh, lambda g, x: g / (1 - x) / (1 + x))
 for _to_radians in (np.deg2rad, np.radians):
     Ufunc(_to_radians, lambda g: g * (math.pi / 180))
 for _to_degrees in (np.rad2deg, np.degrees):
@@ -84,11 +87,19 @@ def _turn(g: Value, side: Value, a: Value, b: Value) -> Value:
     return np.where(np.isinf(radius), 0, g * over_radius(over_radius(side, radius), radius))
 
 
+def _hypot(g: Value, mine: Value, other: Value, y: Value) -> Value:
+    if np.isinf(y).any():
+        unit = np.maximum(abs(plain(mine)), abs(plain(other)), dtype=y.dtype)
+        mine, other = in_units_of(mine, unit), in_units_of(other, unit)
+        y = np.hypot(mine, other)
+    return g * over_radius(mine, y)
+
+
 Ufunc(np.sign, _sign)
 Cone(
     np.hypot,
-    lambda g, a, y: g * over_radius(a, y),
-    lambda g, b, y: g * over_radius(b, y),
+    lambda g, a, b, y: _hypot(g, a, b, y),
+    lambda g, a, b, y: _hypot(g, b, a, y),
     squared=lambda a, b: a * a + b * b,
 )
 Ufunc(np.arctan2, lambda g, a, b: _turn(g, b, a, b), lambda g, a, b: _turn(g, -a, a, b))

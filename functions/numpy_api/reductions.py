@@ -15,6 +15,7 @@ from kaiten.core.dispatch import FUNCTIONS, implements
 from kaiten.core.primitive import AlongAxis, Primitive, Routing
 from kaiten.core.types import ArrayLike, Axes, Plain, Value
 
+from ..extremes import in_units_of, squares_badly
 from .elementwise import over_radius, squared_magnitude
 
 
@@ -92,8 +93,13 @@ class Radius(Reduction):
         def spread(y: Value) -> Value:
             return np.broadcast_to(self.unreduced(call, y), call.input_shape())
 
-        slopes = over_radius(call.inputs[0].conj(), self.unreduced(call, call.output))
-        return guard_tip(call, grad, [spread(grad / self.divisor) * slopes], spread)
+        x, y = call.inputs[0], self.unreduced(call, call.output)
+        if squares_badly(plain(y)).any():  # `y` is NumPy's, 0 or inf perhaps, but the direction of `x` has no scale
+            unit = abs(plain(x)).max(self.axes, keepdims=True, initial=0)
+            x = in_units_of(x, unit)
+            y = np.sqrt(np.where(unit == 0, 1, self.unreduced(call, self.squared(x))))
+            y = np.where(unit == 0, 0, y)
+        return guard_tip(call, grad, [spread(grad / self.divisor) * over_radius(x.conj(), y)], spread)
 
 
 class Prod(Reduction):
@@ -106,12 +112,21 @@ class Prod(Reduction):
         moved = np.moveaxis(x, self.axes, ends)
         kept = moved.shape[: x.ndim - len(ends)]
         rows = moved.reshape(*kept, math.prod(moved.shape[len(kept) :]))
-        others = _product_before(rows) * _product_before(rows[..., ::-1])[..., ::-1]
+        others = _product_of_others(rows)
+        if x.dtype.kind == "f" and not np.all(np.isfinite(others) & (abs(others) >= np.finfo(x.dtype).tiny)):
+            # A partial product may have left the dtype's range. Take out powers of two that keep them all near 1.
+            logs = np.nan_to_num(np.log2(abs(plain(rows)), dtype=float), posinf=0, neginf=0)
+            powers = np.diff(np.rint(logs.cumsum(-1)).astype(int), prepend=0)
+            others = np.ldexp(_product_of_others(np.ldexp(rows, -powers)), powers.sum(-1, keepdims=True) - powers)
         return self.unreduced(call, grad) * np.moveaxis(others.reshape(moved.shape), ends, self.axes)
 
 
 def _product_before(x: Value) -> Value:
     return np.concatenate([np.ones_like(x[..., :1]), np.cumprod(x[..., :-1], -1)], -1)
+
+
+def _product_of_others(x: Value) -> Value:
+    return _product_before(x) * _product_before(x[..., ::-1])[..., ::-1]
 
 
 class Cumsum(Routing):

@@ -116,28 +116,40 @@ class Power(Ufunc):
     def is_suspect(self, call: Call, grads: Sequence[Value], record: bool) -> bool:
         # At 0, x ** 1.5 has a finite slope and an infinite second derivative, which an unused element must not reach.
         base, exponent = map(plain, call.inputs)
-        steep = record and np.any(exponent != np.round(exponent)) and not np.all(base)
+        steep = record and exponent is not None and np.any(exponent != np.round(exponent)) and not np.all(base)
         return bool(steep) or super().is_suspect(call, grads, record)
 
 
+def saturating(g: Value, slope: Value) -> Value:
+    """`g * slope` for a slope that can overflow. If no gradient arrives there, what followed has saturated, as in
+    `1 / (1 + exp(1000))`, and the product is 0."""
+    overflowed = np.isinf(slope)
+    return g * (np.where(overflowed & (g == 0), 0, slope) if overflowed.any() else slope)
+
+
 def _power_base(g: Value, a: Value, b: Value) -> Value:
+    # For b < 0, a ** (b - 1) leaves the dtype's range before a ** b does, so `g` comes in ahead of the last division.
     if isinstance(b, np.ndarray | NdArray):
         b = b if b.dtype.kind in "fc" else b.astype(g.dtype)
-        return g * b * np.where((a == 0) & (b == 0), 1, a) ** (b - 1)  # 0 ** 0 is flat, not 0 * inf
+        a, falls = np.where((a == 0) & (b == 0), 1, a), b.real < 0  # 0 ** 0 is flat, not 0 * inf
+        return g * b * a ** (b - ~falls) / np.where(falls, a, 1) if falls.any() else g * b * a ** (b - 1)
     if b == 0:
         return np.zeros_like(g)
-    return g * (2 * a) if b == 2 else g * b * a ** (b - 1)
+    return g * (2 * a) if b == 2 else g * b * a**b / a if b.real < 0 else g * b * a ** (b - 1)
 
 
 def _power_exponent(g: Value, a: Value, y: Value) -> Value:
     base = np.where(a == 0, 1, a)  # 0 ** b stays 0 as b moves
-    return g * y * np.log(base.astype(y.dtype))
+    return saturating(g, y) * np.log(base.astype(y.dtype))
 
 
 def _absolute(g: Value, x: Value, y: Value) -> Value:
     if x.dtype.kind != "c":
         return g * np.sign(plain(x))
-    return np.where(y == 0, 0, g * np.conjugate(x) / np.where(y == 0, 1, y))
+    if np.isinf(y).any():  # the modulus of half a finite number is finite
+        x = np.where(np.isinf(y), x / 2, x)
+        y = abs(x)
+    return np.where(y == 0, 0, g * (np.conjugate(x) / np.where(y == 0, 1, y)))
 
 
 add = Ufunc(np.add, lambda g: g, lambda g: g)

@@ -8,6 +8,7 @@ from kaiten.core.arguments import axes_of, choice, inexact
 from kaiten.core.array import NdArray
 from kaiten.core.dispatch import implements
 from kaiten.core.types import Axes
+from kaiten.interrupts import errstate
 
 from ..reductions import Radius
 
@@ -29,8 +30,18 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
         return _extreme(abs(x), axis, ord > 0, keepdims)
     if ord == 0:
         return np.sign(abs(x)).sum(axis, keepdims=keepdims)
-    total = (abs(x) ** float(ord)).sum(axis, keepdims=keepdims)
-    return total if ord == 1 else np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / float(ord)))[()]
+    sizes: Any = abs(x)
+    if ord == 1 or not x.size:
+        return sizes.sum(axis, keepdims=keepdims)
+    # The value is NumPy's, whose powers may overflow or underflow. The derivatives come from powers that cannot.
+    power, unit = float(ord), _extreme(sizes.detach(), axis, ord > 0, True)
+    unit = np.where((unit == 0) | np.isinf(unit), 1, unit)
+    value = (sizes.detach() ** power).sum(axis, keepdims=True) ** (1 / power)
+    with errstate(all="ignore"):
+        total = ((sizes / unit) ** power).sum(axis, keepdims=True)
+        y = np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / power)) * unit
+        y = y + np.where(value == y, 0, value - y.detach())
+    return y if keepdims else y.squeeze(axes_of("norm", axis, x.shape))[()]
 
 
 @implements(np.linalg.matrix_norm)

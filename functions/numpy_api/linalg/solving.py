@@ -52,9 +52,13 @@ class Det(Matrices):
 
     def backward(self, call: Call, grad: Value) -> Value:
         (a,), det = call.inputs, call.output
+        lost = np.isinf(det) | (abs(plain(det)) < np.finfo(det.dtype).tiny)
         # det * inv stays accurate however close to singular the matrix is, but its own derivatives do not.
-        if a.size and (call.is_recorded or not plain(det).all()) and np.isfinite(a).all():
-            return grad[..., None, None] * _cofactors(a)
+        if a.size and (call.is_recorded or lost.any()) and np.isfinite(a).all():
+            # The cofactors may be in the dtype's range where det is not. Scaled by `unit`, the matrix has det ±1.
+            log, n = np.linalg.slogdet(plain(a))[1], a.shape[-1]
+            unit = np.exp(np.where(plain(lost) & np.isfinite(log), log / n, 0))[..., None, None]
+            return grad[..., None, None] * unit ** (n - 1) * _cofactors(a / unit)
         return (grad * det)[..., None, None] * np.linalg.inv(a).mT
 
 

@@ -6,6 +6,7 @@ KeyboardInterrupt can land between any two steps of Python code: in `__enter__` 
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps these calls in enums, at ten times the cost
 import contextlib
 import contextvars
 import functools
@@ -26,6 +27,38 @@ def finish(action: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> No
     except BaseException:
         action(*args, **kwargs)
         raise
+
+
+def uninterrupted(action: Callable[[], object]) -> None:
+    """Call `action`, which cannot be repeated, and hold Ctrl-C back until it ends. A second Ctrl-C does not wait."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not callable(handler):  # Ctrl-C is ignored, or ends the process
+        action()
+        return
+    pressed: list[tuple[object, ...]] = []
+
+    def hold(*press: object) -> None:
+        pressed.append(press)
+        if len(pressed) > 1:
+            while pressed:
+                handler(*pressed.pop())
+
+    try:
+        _on_interrupt(hold)
+        action()
+        _on_interrupt(handler)
+    except BaseException:
+        _on_interrupt(handler)
+        raise
+    if pressed:
+        handler(*pressed[0])
+
+
+def _on_interrupt(handler: object) -> None:
+    try:
+        _signal.signal(_signal.SIGINT, handler)
+    except ValueError:  # not the main thread, and no other hears Ctrl-C
+        return
 
 
 class _Exit:

@@ -14,6 +14,7 @@ from kaiten.core.mode import recording
 from kaiten.core.tracing import note_obstacle
 from kaiten.core.types import Plain
 from kaiten.core.views import protect
+from kaiten.interrupts import finish, uninterrupted
 from kaiten.runtime.layout import contiguous, wants_kernel
 from kaiten.runtime.threads import SMALLEST_PART, parallel
 
@@ -112,11 +113,14 @@ class Optimizer:
         if closure is not None:
             with recording():
                 loss = closure()
+        uninterrupted(self._update_all)
+        return loss
+
+    def _update_all(self) -> None:
         for group in self.param_groups:
             for p in group["params"]:
                 if p._grad is not None:
                     self._update(protect(p), p._grad, self.state.setdefault(p, {}), group)
-        return loss
 
     def _update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
         if p.dtype.char in "fd" and not debugging.get():
@@ -182,6 +186,9 @@ class Optimizer:
                     if value.shape != shape:
                         raise ValueError(f"{where}: {name} of parameter {index} has shape {value.shape}, not {shape}")
                     state[p][name] = value.astype(np.promote_types(p.data.real.dtype, np.float32), "C")
+        finish(self._adopt, state, saved_groups)
+
+    def _adopt(self, state: dict[NdArray, State], saved_groups: list[Group]) -> None:
         self.state = state
         for group, saved in zip(self.param_groups, saved_groups):
             group.update(saved, params=group["params"])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..interrupts import errstate
+from ..interrupts import errstate, finish
 from ..trees import leaves
 from .array import NdArray, asarray, plain, wrap
 from .call import SMALL, Call
@@ -40,11 +40,18 @@ def backward(y: NdArray, grad: ArrayLike, retain_graph: bool) -> None:
     for x, g in holders:
         if x._array.shape != g.shape:
             raise RuntimeError(f"backward: an array of shape {g.shape} was given data of shape {x.shape} after its use")
+    totals: dict[NdArray, Value] = {}
     for x, g in holders:
         if x._call is not None:
-            if x._grad is not None:
-                g += x._grad
-            x._grad = g if g.dtype is x._array.dtype else g.astype(x.dtype)
+            if (so_far := totals.get(x, x._grad)) is not None:
+                g += so_far
+            totals[x] = g if g.dtype is x._array.dtype else g.astype(x.dtype)
+    finish(_store, totals)
+
+
+def _store(totals: dict[NdArray, Value]) -> None:
+    for x, total in totals.items():
+        x._grad = total
 
 
 def starting_gradient(y: NdArray, grad: ArrayLike, caller: str) -> NdArray:

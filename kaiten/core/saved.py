@@ -68,9 +68,9 @@ def save(x: NdArray) -> Saved:
     else:
         saved = Saved(data)
         saved.sample = sample(data)
-    x._saved = weakref.ref(saved)
     if x._view is not None:
         x._view.memory.watch(saved)
+    x._saved = weakref.ref(saved)  # last, so that after Ctrl-C no later call shares a value that is not watched
     return saved
 
 

@@ -127,14 +127,12 @@ def relink(x: NdArray, call: Call | None) -> None:
 
 def saved_values(x: NdArray) -> Iterator[Saved]:
     """Every value that a live call has saved from the memory of `x`, once."""
-    if x._view is None:
-        references = [] if x._saved is None else [x._saved]
-    else:
-        references = list(x._view.memory.saved)
-        x._view.memory.saved.clear()
+    references = [x._saved] if x._view is None else list(x._view.memory.saved)
     for reference in references:
-        if (saved := reference()) is not None:
+        if reference is not None and (saved := reference()) is not None:
             yield saved
+    if x._view is not None:  # only now, so that Ctrl-C leaves none both unprotected and forgotten
+        x._view.memory.saved.clear()
 
 
 def protect(x: NdArray) -> Plain:
@@ -174,7 +172,19 @@ def write(x: NdArray, writer: Any, value: ArrayLike) -> None:
         )
     if view.source is not None:
         writer = writer.through(view.steps(), memory)
-    before, after = memory.call, writer(_stand_in(memory), value)._call
+    before, key = memory.call, writer.where.key
+    overwritten, holder = np.array(memory.data[key]), None if before is None else before.holder
+    try:
+        _advance(memory, writer(_stand_in(memory), value)._call)
+    except BaseException:  # the numbers must not change unless the tape does
+        memory.data[key], memory.call = overwritten, before
+        if before is not None:
+            before.holder = holder
+        raise
+
+
+def _advance(memory: Memory, after: Call | None) -> None:
+    before = memory.call
     assert after is not None
     # `.grad` belongs to an array's latest value, except that a leaf's stays with the value that it started from.
     if before is None:

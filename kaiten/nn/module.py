@@ -24,7 +24,7 @@ from ..core.scope import Scope, current_scope
 from ..core.tracing import tracer
 from ..core.types import ArrayLike, Plain
 from ..core.views import protect
-from ..interrupts import Finally, Setting, guarded
+from ..interrupts import Finally, Setting, finish, guarded
 
 
 class Parameter(NdArray):
@@ -180,12 +180,19 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Put this module, and those inside it, in training mode or out of it."""
-        self.training = bool(mode)
         above = _switching.get()
-        with Setting(_switching, (*above, id(self))):
-            for child in self.children():
-                if id(child) not in above:  # a child may link back to its parent
-                    child.train(mode)
+
+        def switch() -> None:
+            self.training = bool(mode)
+            with Setting(_switching, (*above, id(self))):
+                for child in self.children():
+                    if id(child) not in above:  # a child may link back to its parent
+                        child.train(mode)
+
+        if above:
+            switch()
+        else:
+            finish(switch)
         return self
 
     def eval(self) -> Self:
@@ -227,10 +234,15 @@ class Module:
         """Convert the float parameters and buffers in place. Optimizers that hold them go on working."""
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"astype: a model needs a float dtype, got {np.dtype(dtype)}")
-        for x in (*self.parameters(), *self.buffers()):
-            if x.dtype.kind == "f" and x.dtype != dtype:
-                grad, x.data = x.grad, x.data.astype(dtype)
+        arrays = (*self.parameters(), *self.buffers())
+        grads = {x: x.grad for x in arrays if x.dtype.kind == "f" and x.dtype != dtype}
+
+        def convert() -> None:
+            for x, grad in grads.items():
+                x.data = x.data.astype(dtype)
                 x.grad = grad
+
+        finish(convert)
         return self
 
     def _state(self) -> dict[str, NdArray]:
@@ -267,8 +279,8 @@ class Module:
                 problems.append(f"{name} holds {value.dtype}, but the model needs {state[name].dtype}")
         if problems:
             raise ValueError(f"load_state_dict: {'; '.join(problems)}")
-        for name, value in values.items():
-            protect(state[name])[...] = value
+        targets = [protect(state[name]) for name in values]
+        finish(lambda: list(map(np.copyto, targets, values.values())))
         return keys
 
     def extra_repr(self) -> str:

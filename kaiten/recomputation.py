@@ -11,6 +11,7 @@ import numpy as np
 from . import trees
 from .core.array import NdArray, asarray, wrap
 from .core.call import Call, clock
+from .core.foreign import numbers_of
 from .core.gradients import Pullback, history, maker
 from .core.joining import joined, parted
 from .core.mode import is_grad_enabled, recomputing, recording, replaying
@@ -37,7 +38,7 @@ def recompute(f: Callable[..., Any], *xs: Any) -> Any:
     if not is_grad_enabled() or tracer.get() is not None:
         return f(*xs)
     function = Recompute(f, xs)
-    arrays = [asarray(x) for x in trees.leaves(xs) if _is_array(x)]
+    arrays = [numbers_of(x) for x in trees.leaves(xs) if _is_array(x)]
     run = function.run(arrays)
     if run.joined is None:
         return run.result

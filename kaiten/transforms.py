@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from . import trees
+from .core import conversion, foreign
 from .core.array import NdArray, array, asarray
 from .core.backward import starting_gradient
 from .core.call import Call, clock
@@ -36,11 +37,11 @@ class _Run:
         was_recording = is_grad_enabled()
         self.start = clock()
         self.targets: list[Call] = []
-        self.given = [self.convert(x, "an argument") for x in trees.leaves(self.xs)]
+        self.given = [self.convert(x, "an argument", foreign.numbers_of) for x in trees.leaves(self.xs)]
         arguments = [self.track(x) for x in self.given]
         with recording():
             self.y = f(*trees.rebuild(self.xs, arguments))
-            self.outputs = [self.convert(y, "the result") for y in trees.leaves(self.y)]
+            self.outputs = [self.convert(foreign.held(y), "the result") for y in trees.leaves(self.y)]
         calls = history([*map(maker, self.outputs), *self.targets], self.start)
         outside = [call for call in calls if call.order < self.start and call not in _spent]
         self.sees_outside = was_recording and bool(outside)
@@ -48,9 +49,9 @@ class _Run:
             # What `f` left in a work buffer depends on nothing that is still tracked, if the next run finds it there.
             _spent.update(call for call in calls if call.holder and call.holder() is not None)
 
-    def convert(self, x: Any, what: str) -> NdArray:
+    def convert(self, x: Any, what: str, how: Callable[[Any], NdArray] = asarray) -> NdArray:
         try:
-            return asarray(x)
+            return how(x)
         except TypeError:
             raise TypeError(f"{self.name}: {what} holds a {type(x).__name__}, which is no number or array") from None
 
@@ -58,6 +59,7 @@ class _Run:
         start = tracked(array(x, None if x.dtype.kind in "fc" else float))
         assert start._call is not None
         self.targets.append(start._call)
+        conversion.arguments[start._call] = weakref.ref(self)
         with recording():
             argument = start.copy("K")  # not a leaf, so that `f` may write to it or deep-copy it and stay on the tape
         argument._scalar = x._scalar

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot path
 
 from ..runtime.layout import LARGE, apply_ufunc
+from . import foreign
 from .array import NdArray, plain
 from .call import Call
 from .cones import guard_tip, square_through_tip
@@ -58,6 +59,9 @@ class Ufunc(Elementwise):
 
     def __reduce__(self) -> Any:
         return _ufunc_function, (self.ufunc,)
+
+    def _left_to_another(self, inputs: tuple[Any, ...]) -> Any:
+        return foreign.ufunc_result(self.ufunc, inputs) if len(inputs) > 1 else None
 
     def _keeps(self, call: Call) -> Iterable[int]:
         return self.kept[call.parents[0] is not None, call.parents[-1] is not None]

@@ -11,6 +11,7 @@ from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot
 from numpy.typing import DTypeLike
 
 from .. import markup
+from ..interrupts import finish
 from .habits import advising
 from .methods import ArrayMethods
 from .tracing import note_obstacle, note_reading, traceable, tracer
@@ -70,6 +71,9 @@ class NdArray(ArrayMethods):
         tracked = self.requires_grad
         if tracked:
             _check_trackable(data.dtype)
+        finish(self._replace_data, data, tracked)
+
+    def _replace_data(self, data: Plain, tracked: bool) -> None:
         if (data.shape, data.dtype) != (self.shape, self.dtype):
             self._grad = self._leaf = None
         if self._call is not None and self._call.parents:
@@ -107,6 +111,10 @@ class NdArray(ArrayMethods):
         note_obstacle("a gradient is taken, or requires_grad is set")
         if value:
             _check_trackable(self.dtype)
+        finish(self._track, value)
+
+    def _track(self, value: bool) -> None:
+        if value:
             self._leaf = self._leaf or function.LEAF.start(self)
             self._scalar = False
         views.relink(self, self._leaf if value else None)
@@ -226,10 +234,10 @@ class NdArray(ArrayMethods):
         return arithmetic.power(other, self)
 
     def __matmul__(self, other: ArrayLike) -> NdArray:
-        return matmul.matmul(self, other)
+        return matmul.matmul(self, other) if isinstance(other, NdArray) else _product(self, other)
 
     def __rmatmul__(self, other: ArrayLike) -> NdArray:
-        return matmul.matmul(other, self)
+        return _product(other, self)
 
     def __neg__(self) -> NdArray:
         return arithmetic.negative(self)
@@ -246,26 +254,35 @@ class NdArray(ArrayMethods):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if not kwargs and method == "__call__" and (rule := arithmetic.UFUNCS.get(ufunc)) is not None:
             return rule(*inputs)
+        if (result := dispatch.left_to_another(ufunc, method, inputs, kwargs)) is not None:
+            return result
         if (active := tracer.get()) is not None:
             function = ufunc if method == "__call__" else getattr(ufunc, method)
             return active.call(function, inputs, kwargs, lambda: dispatch.apply_ufunc(ufunc, method, inputs, kwargs))
         return dispatch.apply_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if len(types) > 1 and func not in dispatch.CONSTANT and foreign.takes_function(types):
+            return NotImplemented
         if (active := tracer.get()) is not None:
             return active.call(func, args, kwargs, lambda: dispatch.apply_function(func, args, dict(kwargs)))
         return dispatch.apply_function(func, args, dict(kwargs))
 
+    @property
+    def __pandas_priority__(self) -> int:
+        """Above a DataFrame's, so that pandas leaves `series * x` to us, where it could only refuse."""
+        return 5000 if conversion.is_live(self) and not foreign.is_pandas_writing() else 0
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Plain:
-        dispatch.check_conversion(self, "converting to a plain array")
+        conversion.check_conversion(self, "converting to a plain array")
         return np.array(self._array, dtype, copy=copy)
 
     def __float__(self) -> float:
-        dispatch.check_conversion(self, "converting to a float")
+        conversion.check_conversion(self, "converting to a float")
         return float(self._array.item())
 
     def __complex__(self) -> complex:
-        dispatch.check_conversion(self, "converting to a complex")
+        conversion.check_conversion(self, "converting to a complex")
         return complex(self._array.item())
 
     def __copy__(self) -> NdArray:
@@ -296,6 +313,11 @@ class NdArray(ArrayMethods):
         if self.requires_grad and self._call is not None:
             notes.append(f"op={self._call.function.name}" if self._call.parents else "requires_grad=True")
         return notes
+
+
+def _product(a: ArrayLike, b: ArrayLike) -> NdArray:
+    result = foreign.ufunc_result(np.matmul, (a, b))
+    return matmul.matmul(a, b) if result is None else result
 
 
 _blank = object.__new__
@@ -335,6 +357,8 @@ def array(data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool =
 def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> NdArray:
     """Like `array`, but without a copy where `data` is already an array of the right dtype."""
     if isinstance(data, list | tuple) and _holds_ndarray(data):
+        if isinstance(data, tuple):
+            conversion.check_stacking(data)
         data = shapes.Stack()(*data)
     if isinstance(data, NdArray):
         return data if dtype is None else data.astype(dtype, copy=False)
@@ -342,9 +366,17 @@ def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> NdArray:
         raise TypeError(
             "a masked array would lose its mask in an NdArray; use its .filled(), and np.where for the mask"
         )
-    values = np.asarray(data, dtype)
+    try:
+        values = np.asarray(data, dtype)
+    except TypeError:
+        if (inner := foreign.held(data)) is data:
+            raise
+        return asarray(inner, dtype)
     if values.dtype.kind not in "biufc":
-        raise TypeError(f"an NdArray holds numbers, but this {type(data).__name__} would have dtype {values.dtype}")
+        advice = "; use its .toarray()" * hasattr(data, "toarray")
+        raise TypeError(
+            f"an NdArray holds numbers, but this {type(data).__name__} would have dtype {values.dtype}{advice}"
+        )
     if not values.dtype.isnative:
         return wrap(values.astype(values.dtype.newbyteorder("=")))
     x = wrap(values)
@@ -373,4 +405,4 @@ def _restore(cls: type[NdArray], data: Plain, requires_grad: bool, grad: Plain |
 
 
 # These import NdArray in turn, so they come last.
-from . import arithmetic, backward, dispatch, function, indexing, matmul, shapes, views  # noqa: E402
+from . import arithmetic, backward, conversion, dispatch, foreign, function, indexing, matmul, shapes, views  # noqa: E402

@@ -12,14 +12,14 @@ import numpy as np
 
 from ..interrupts import errstate
 from ..trees import leaves
-from . import views
+from . import foreign, views
 from .arithmetic import UFUNCS
 from .array import NdArray, asarray
 from .function import read_only
 from .indexing import AddAt, Index
 from .matmul import matmul
 from .mode import paused
-from .tracing import note_reading, tracer
+from .tracing import tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -108,6 +108,11 @@ def _apply_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         raise
 
 
+def left_to_another(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of an operand that does the work itself, or None. A constant ufunc reaches it through NumPy anyway."""
+    return foreign.ufunc_result(ufunc, inputs, **kwargs) if method == "__call__" and ufunc not in CONSTANT else None
+
+
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`NdArray.__array_ufunc__`."""
     rule = UFUNCS.get(ufunc) or _late_rule(ufunc)
@@ -169,8 +174,8 @@ def in_place(ufunc: np.ufunc, x: NdArray, other: Any) -> Any:
     """`x += other` and its like."""
     if x._scalar:  # NumPy would have an immutable scalar here, so other names for the old value must keep it
         return apply_ufunc(ufunc, "__call__", (x, other), {})
-    if isinstance(other, list | tuple):
-        other = asarray(other)
+    if isinstance(other, list | tuple) or foreign.has_meaning(type(other)):
+        other = foreign.numbers_of(other)
     if views.must_record(x, other) or tracer.get():
         return store(x, apply_ufunc(ufunc, "__call__", (x, other), {}), _name(ufunc))
     data = views.protect(x)
@@ -207,21 +212,3 @@ def _name(function: Any) -> str:
     is_numpys = getattr(np, function.__name__, None) is function  # before NumPy 2.2, a ufunc has no __module__
     module = getattr(function, "__module__", None) or "numpy" * is_numpys
     return f"{module.replace('numpy', 'np')}.{function.__name__}".lstrip(".")
-
-
-def check_conversion(x: NdArray, how: str) -> None:
-    """Refuse to turn `x` into plain numbers if that would silently lose its gradient."""
-    note_reading(x, how)
-    if paused.get() or not x.requires_grad or (x._call is not None and x._call.saved is None):
-        return
-    frame = sys._getframe(2)
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "numpy":
-        frame = frame.f_back
-    if frame.f_globals.get("__name__", "").partition(".")[0] in ("matplotlib", "mpl_toolkits"):
-        return  # a picture needs no gradient
-    raise TypeError(
-        f"{how} would drop the gradient of a tracked array. To keep it, write kt.array([a, b]) or np.stack for "
-        "np.array([a, b]), np.concatenate for np.r_, kt.asarray for np.asarray, np.exp for math.exp, `plain @ x` for "
-        "plain.dot(x), and assign "
-        "into np.zeros_like(x) rather than np.zeros(n). For the numbers alone, use .data or .item()"
-    )

@@ -74,7 +74,8 @@ class Function:
 
     def __call__(self, *inputs: ArrayLike) -> NdArray:
         if (active := tracer.get()) is not None:
-            return active.apply(self, inputs)  # type: ignore[no-any-return]
+            left = self._left_to_another(inputs)
+            return active.apply(self, inputs) if left is None else left  # type: ignore[no-any-return]
         recording = not paused.get()
         arrays: list[Any] = []
         parents: list[Call | None] = []
@@ -94,6 +95,8 @@ class Function:
                 ends += len(arrays), None, (), None, x
                 arrays.append(x)
                 parents.append(None)
+            elif type(x) is not np.ndarray and (left := self._left_to_another(inputs)) is not None:
+                return left  # type: ignore[no-any-return]
             else:
                 return Function.__call__(self, *[self._operand(x) for x in inputs])
 
@@ -126,6 +129,9 @@ class Function:
     def _way_in(self, call: Call, release: bool) -> Call:
         """For a call that stands for many: one that leads an ordinary pass into those, in its place."""
         raise NotImplementedError
+
+    def _left_to_another(self, inputs: tuple[Any, ...]) -> Any:
+        """The result, if an operand of another library's does the work: see `foreign`."""
 
     def _operand(self, x: ArrayLike) -> Any:
         return x if self._takes_scalars and type(x) in PYTHON_SCALARS else asarray(x)

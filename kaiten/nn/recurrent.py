@@ -81,7 +81,7 @@ class _Recurrent(Module):
                 outputs.append(y[::-1] if reverse else y)
                 last_states.append(state if self.state_parts == 2 else (state,))
             x = np.concatenate(outputs, 2) if self.bidirectional else outputs[0]
-        parts = tuple(asarray(part) if batched else asarray(part)[:, 0] for part in zip(*last_states))
+        parts = tuple(asarray([*part]) if batched else asarray([*part])[:, 0] for part in zip(*last_states))
         y = x[:, 0] if not batched else x.swapaxes(0, 1) if self.batch_first else x
         return y, parts if self.state_parts == 2 else parts[0]
 

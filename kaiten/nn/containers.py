@@ -5,10 +5,34 @@ A plain list or dict does as well as the last two, which are here for ported cod
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
-from .module import Module
+from .module import Module, _search
+
+
+class _Function(Module):
+    """A plain function among the layers, as a module, so that whatever lists a model's parts lists it too."""
+
+    def __init__(self, function: Callable[..., Any], training: bool) -> None:
+        self.function, self.training = function, training
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        return _search("", self.function, ())  # a callable dataclass may hold parameters
+
+    def _get_name(self) -> str:
+        function = getattr(self.function, "func", self.function)  # that of a `functools.partial`
+        return str(getattr(function, "__name__", type(function).__name__))
+
+    def extra_repr(self) -> str:
+        return ""
+
+
+def _as_given(layer: Any) -> Any:
+    return layer.function if isinstance(layer, _Function) else layer
 
 
 class _Layers(Module):
@@ -23,7 +47,12 @@ class _Layers(Module):
             raise TypeError(
                 f"{type(self).__name__}: a layer must be a Module object or a function, got {layer!r}{hint}"
             )
-        return layer
+        return layer if isinstance(layer, Module) else _Function(layer, self.training)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A pickle may hold bare functions.
+        vars(self).update({name: self._checked(layer) for name, layer in self._layers().items() if callable(layer)})
 
     def _renumber(self, layers: list[Any]) -> None:
         for name in self._layers():
@@ -55,12 +84,12 @@ class _Layers(Module):
         return len(self._layers())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._layers().values())
+        return map(_as_given, self._layers().values())
 
     def __getitem__(self, index: int | slice) -> Any:
         picked: Any = list(self._layers().items())[index]
         if not isinstance(index, slice):
-            return picked[1]
+            return _as_given(picked[1])
         if not isinstance(self, Sequential):
             return ModuleList(layer for _, layer in picked)
         part = Sequential()  # as in PyTorch, the layers keep their names
@@ -72,7 +101,9 @@ class _Layers(Module):
 
 
 class Sequential(_Layers):
-    """Applies its layers in turn. They may be plain functions too, or one dict of named modules.
+    """Applies its layers in turn. They may be plain functions too, or one dict of named layers.
+
+    Indexing and iterating give a function back as it was given, and `children()` gives it wrapped in a Module.
 
     >>> nn.Sequential(nn.Linear(4, 3), np.tanh, nn.Linear(3, 2))(np.zeros((5, 4))).shape
     (5, 2)
@@ -81,12 +112,12 @@ class Sequential(_Layers):
     def __init__(self, *layers: Any) -> None:
         if len(layers) == 1 and isinstance(layers[0], Mapping):
             for name, layer in layers[0].items():
-                self.add_module(name, layer)
+                self.add_module(name, self._checked(layer))
         else:
             self.extend(layers)
 
     def forward(self, x: Any) -> Any:
-        for layer in self:
+        for layer in self._layers().values():
             x = layer(x)
         return x
 

@@ -92,7 +92,7 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = current_scope.get()
         try:
-            current_scope.set(scope := Scope(weakref.ref(self), type(self).__name__, outer))
+            current_scope.set(scope := Scope(weakref.ref(self), self._get_name(), outer))
             result = self.forward(*args, **kwargs)
             if (active := tracer.get()) is not None:
                 active.leave(scope, result)
@@ -283,6 +283,9 @@ class Module:
         finish(lambda: list(map(np.copyto, targets, values.values())))
         return keys
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def extra_repr(self) -> str:
         """The settings that `repr` shows: the constructor's arguments that are attributes and not at their default."""
         shown = []
@@ -301,7 +304,7 @@ class Module:
         for path, module in self._walk():
             label = f"{'  ' * path.count('.')}  {path}: " if path else ""
             again = f", the same as {first[id(module)]}" * (first[id(module)] != path)
-            lines.append(f"{label}{type(module).__name__}({module.extra_repr()}){again}")
+            lines.append(f"{label}{module._get_name()}({module.extra_repr()}){again}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -309,7 +312,7 @@ class Module:
 
     def _outline(self, name: str, seen: set[int]) -> str:
         """This module as a list item that opens to show what it holds."""
-        title = markup.escape(f"{name}{': ' * bool(name)}{type(self).__name__}({self.extra_repr()})")
+        title = markup.escape(f"{name}{': ' * bool(name)}{self._get_name()}({self.extra_repr()})")
         if id(self) in seen:
             return f'<div style="margin-left:1.1em">{title} <span style="opacity:.65">as above</span></div>'
         seen.add(id(self))
@@ -392,7 +395,7 @@ def _name_the_layer(error: Any, module: Module) -> None:
     """Start the message of an error that is leaving `module` with the path from there to the layer that raised it."""
     if len(error.args) != 1 or not isinstance(error.args[0], str):
         return
-    path, kind, inner, message = getattr(error, "_layer", ("", type(module).__name__, id(module), error.args[0]))
+    path, kind, inner, message = getattr(error, "_layer", ("", module._get_name(), id(module), error.args[0]))
     step = next((name for name, candidate in module._walk() if id(candidate) == inner), None)
     if step is not None:
         path = ".".join(filter(None, (step, path)))

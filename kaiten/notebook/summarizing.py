@@ -116,7 +116,7 @@ class Summary:
         for name, module in model.named_children():
             if not any(id(inner) in ran for inner in module.modules()) and depth != 0:
                 count = sum(p.size for p in module.parameters())
-                self.rows += [Row(name, type(module).__name__, [], count, 0, runs=0)] * bool(count)
+                self.rows += [Row(name, module._get_name(), [], count, 0, runs=0)] * bool(count)
         self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
         self.trainable = sum(p.size for p in model.parameters() if p.requires_grad)
 

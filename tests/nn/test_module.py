@@ -111,7 +111,9 @@ def test_containers():
     del model[0]
     model.insert(0, nn.Tanh())
     model += [np.exp]
-    assert repr(model) == "Sequential()\n  0: Tanh()\n  1: ReLU()\n  2: Linear(in_features=1, out_features=2)"
+    assert (
+        repr(model) == "Sequential()\n  0: Tanh()\n  1: ReLU()\n  2: Linear(in_features=1, out_features=2)\n  3: exp()"
+    )
     assert list(nn.ModuleList([nn.ReLU(), nn.PReLU()])[1:].state_dict()) == ["0.weight"]
     named = copy.deepcopy(nn.ModuleDict({"a": nn.ReLU()}))
     named.a = nn.PReLU()

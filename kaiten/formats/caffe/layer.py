@@ -16,7 +16,6 @@ from ...nn import Module, Parameter
 from .schema import Options, Schema
 
 SHAPE = {"dim": [0]}
-ENGINE = ("DEFAULT", "CAFFE", "CUDNN")
 MANY = range(1, 1 << 20)
 
 TYPES: dict[str, type[Layer]] = {}
@@ -78,8 +77,6 @@ class Layer(Module):
             if len(getattr(description, field)) not in (0, len(names)):
                 raise ValueError(f"it needs one {field} for each of {names}")
         self._count = len(self.fillers())
-        if len(description.param) > self._count:
-            raise ValueError(f"it has {len(description.param)} param blocks, but only {self._count} blobs")
         for index in range(self._count):  # they get their shapes once those of the bottoms are known
             if self._learns:
                 setattr(self, str(index), Parameter(np.zeros(0, np.float32)))

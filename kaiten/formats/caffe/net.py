@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from .. import files
 from . import prototxt, weights
 from .fillers import fill
 from .layer import Layer
+from .layers.learned import BatchNorm
 
 MOST_ELEMENTS = (1 << 31) - 1  # in one blob, as in Caffe
 MOST_AXES = 32
@@ -51,6 +53,13 @@ def load(
     if caffemodel is not None:
         with files.blaming(caffemodel):
             net._take(weights.read_layers(caffemodel), fresh, caffemodel)
+        norms = {key: layer for key, layer in net.layers.items() if isinstance(layer, BatchNorm)}
+        if empty := [key for key, layer in norms.items() if layer.name not in fresh and layer._lacks_statistics()]:
+            warnings.warn(
+                f"{caffemodel}: the statistics of {', '.join(map(repr, empty))} have a factor of 0, so as in Caffe the "
+                "mean and the variance count as 0. Was the net never trained, or converted without its third blobs?",
+                stacklevel=2,
+            )
     net.inputs |= {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
     if not net._guessed or input_shapes or caffemodel is None:
         net._settle(net.inputs)

@@ -30,8 +30,6 @@ NET = {
     "input": [""],
     "input_shape": [SHAPE],
     "input_dim": [0],
-    "force_backward": False,
-    "debug_info": False,
     "state": {"phase": PHASE, "level": 0, "stage": [""]},
 }
 
@@ -45,6 +43,13 @@ _SOURCE = {
     "transform_param": {"crop_size": 0, "mean_value": [0.0], "force_gray": False},
     **{f"{kind}_param": _SIZES for kind in ("data", "image_data", "memory_data", "window_data")},
 }
+
+# The blocks of layers that kaiten lacks or makes inputs of, in BVLC Caffe, SSD and the R-CNNs. A block of another fork
+# stays unknown, since some, such as `quantization_param`, act on layers of any type.
+_OTHER_BLOCKS = """
+    transform input clip embed hdf5_output hinge_loss infogain_loss mvn parameter python recurrent spp swish
+    detection_evaluate multibox_loss roi_pooling psroi_pooling smooth_l1_loss
+"""
 
 
 class Description(NamedTuple):
@@ -131,6 +136,8 @@ def _layer(field: text.Field, header: Options) -> Layer:
         advice = "Code that a file names is never run. " if simplified(header.type) == "python" else ""
         raise ValueError(f"the type {header.type!r} is unknown. {advice}You can add one with caffe.register")
     # As in Caffe, the options of another type of layer have no effect.
-    others = {block for other in TYPES.values() for block in other.settings} - set(kind.settings)
-    fields = [part for part in field.fields if part.name not in others and not part.name.endswith("data_param")]
+    others = {block for other in TYPES.values() for block in other.settings}
+    others |= {f"{name}_param" for name in _OTHER_BLOCKS.split() if simplified(name) != simplified(header.type)}
+    others |= {part.name for part in field.fields if part.name.endswith("data_param")}
+    fields = [part for part in field.fields if part.name in kind.settings or part.name not in others]
     return kind(text.parse(fields, LAYER | dict(kind.settings)))

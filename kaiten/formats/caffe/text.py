@@ -24,6 +24,12 @@ LONGEST_TOKEN = 100_000
 _TOKEN = re.compile(r"""\#.*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[\w.+-]+|\S""", re.ASCII)
 _CLOSERS = {"{": "}", "<": ">", "[": "]"}
 
+# Wherever they stand, these only choose an implementation, save memory, log or draw.
+_INERT = """
+    engine force_nd_im2col cudnn_math_override cudnn_convolution_algo_seeker conv_algos_override force_backward
+    mem_param debug debug_info save_output_param visualize visualize_threshold save_file
+"""
+
 
 class Field(NamedTuple):
     name: str
@@ -112,8 +118,7 @@ class _Outliner:
 
 
 def parse(fields: Iterable[Field], schema: Schema) -> Options:
-    fields = list(fields)
-    _check_names(fields, schema, "")
+    fields = list(_checked(fields, schema, ""))
     message = message_class(schema)()
     for field in fields:
         try:
@@ -124,17 +129,21 @@ def parse(fields: Iterable[Field], schema: Schema) -> Options:
     return options_of(message, schema)
 
 
-def _check_names(fields: Iterable[Field], schema: Schema, path: str) -> None:
+def _checked(fields: Iterable[Field], schema: Schema, path: str) -> Iterator[Field]:
+    """The fields that `schema` has. Any other is refused, unless it cannot matter."""
     seen = set()
     for field in fields:
         if field.name not in schema:
+            if field.name in _INERT.split():
+                continue
             raise ValueError(f"line {field.line}: the field {path}{field.name} is unknown, and might change the result")
         kind = schema[field.name]
         if field.name in seen and not isinstance(kind, list):
             raise ValueError(f"line {field.line}: the field {path}{field.name} is given twice")
         seen.add(field.name)
         if isinstance(inner := kind[0] if isinstance(kind, list) else kind, Mapping):
-            _check_names(field.fields, inner, f"{path}{field.name}.")
+            field = field._replace(fields=tuple(_checked(field.fields, inner, f"{path}{field.name}.")))
+        yield field
 
 
 def known(fields: Iterable[Field], schema: Schema) -> Iterator[Field]:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import struct
+import warnings
 
 import numpy as np
 import pytest
@@ -61,10 +62,13 @@ def weights(tmp_path):
         .encode(),
         NET.replace('"Convolution"', '"Conv" "olution" relu_param { }').encode(),
         (NET + 'layer { type: "FromAFork" fork_param { a: 1 } include { phase: TRAIN } }').encode(),
+        NET.replace('top: "p"', 'top: "p" transform_param { scale: 2 } python_param { } input_param { }').encode(),
+        NET.replace('top: "p"', 'top: "p" engine: "MKLDNN" param { lr_mult: 0 }').encode(),
+        ("mem_param { optimize_test: true } " + NET.replace("num_output", "engine: MKL2017 num_output")).encode(),
         V1.encode(),
         V0.encode(),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_every_spelling_is_the_same_net(content, weights, tmp_path):
     (tmp_path / "other").write_bytes(content)
@@ -126,6 +130,19 @@ def test_bad_weights(weights, tmp_path):
         from_text(tmp_path, NET.replace("num_output: 3", "num_output: 5"), weights[1])
     with pytest.raises(ValueError, match="layer 'f': the file has 2 blobs, but it needs 1"):
         from_text(tmp_path, NET.replace("num_output: 3", "num_output: 3 bias_term: false"), weights[1])
+
+
+def test_statistics_with_a_factor_of_zero_warn(tmp_path):
+    text, path = HEAD + 'layer { name: "bn" type: "BatchNorm" bottom: "x" top: "y" }', tmp_path / "w.caffemodel"
+    net = from_text(tmp_path, text)
+    for blob, value in zip(net.params["bn"], (3, 4, 0)):
+        blob.data = np.full(blob.shape, value, np.float32)
+    caffe.save(net, path)
+    with pytest.warns(UserWarning, match="'bn' have a factor of 0"):
+        close(from_text(tmp_path, text, path)(X)["y"], X / 1e-5**0.5, 1e-5)
+    with warnings.catch_warnings(action="error"):
+        from_text(tmp_path, text, path, fresh=["bn"])
+        from_text(tmp_path, text.replace("}", "batch_norm_param { use_global_stats: false } }"), path)
 
 
 def test_a_new_head_must_be_asked_for(weights, tmp_path):

@@ -59,7 +59,6 @@ class PriorBox(Layer):
 
 @register("DetectionOutput")
 class DetectionOutput(Layer):
-    _saving = dict.fromkeys(("output_directory", "output_name_prefix", "output_format", "label_map_file"), "")
     settings = {
         "detection_output_param": dict(
             num_classes=0,
@@ -70,9 +69,6 @@ class DetectionOutput(Layer):
             variance_encoded_in_target=False,
             keep_top_k=-1,
             confidence_threshold=-math.inf,
-            # These only write files and draw pictures, which kaiten does not do.
-            save_output_param=_saving | dict(name_size_file="", num_test_image=0),
-            **dict(visualize=False, visualize_threshold=0.0, save_file=""),
         )
     }
     bottom_counts, top_counts = (3, 4), (1,)  # a fourth is the picture to draw on

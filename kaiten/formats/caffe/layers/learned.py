@@ -13,7 +13,7 @@ from ....core.tracing import traceable
 from ....core.types import Shape
 from ....core.views import protect
 from ..fillers import filler
-from ..layer import ENGINE, Layer, SameShape, Simple, images, pair, positive, register
+from ..layer import Layer, SameShape, Simple, images, pair, positive, register
 from ..schema import Options
 
 _AFFINE = dict(num_output=0, bias_term=True, weight_filler=filler(), bias_filler=filler(), axis=1)
@@ -48,7 +48,7 @@ class InnerProduct(_Affine, Simple):
 
 @register("Convolution", "DepthwiseConvolution")
 class Convolution(_Affine):
-    settings = {"convolution_param": _AFFINE | _WINDOW | dict(group=1, engine=ENGINE, force_nd_im2col=False)}
+    settings = {"convolution_param": _AFFINE | _WINDOW | dict(group=1)}
 
     def __init__(self, description: Options) -> None:
         super().__init__(description)
@@ -97,9 +97,7 @@ class Deconvolution(Convolution):
 class BatchNorm(SameShape):
     """Its blobs are the sums of the means and of the variances, and the weight of those sums."""
 
-    settings = {
-        "batch_norm_param": dict(use_global_stats=False, moving_average_fraction=0.999, eps=1e-5, engine=ENGINE)
-    }
+    settings = {"batch_norm_param": dict(use_global_stats=False, moving_average_fraction=0.999, eps=1e-5)}
     _learns = False
 
     def fillers(self) -> list[Any]:
@@ -107,6 +105,10 @@ class BatchNorm(SameShape):
 
     def blob_shapes(self, *bottoms: Shape) -> list[Shape]:
         return [bottoms[0][1:2] or (1,)] * 2 + [(1,)]
+
+    def _lacks_statistics(self) -> bool:
+        may_read = self.options.use_global_stats or "use_global_stats" not in self.options
+        return bool(may_read and not self.blobs[2].data.any())
 
     def forward(self, x: NdArray) -> NdArray:
         options, columns = self.options, x if x.ndim > 1 else x.reshape(-1, 1)

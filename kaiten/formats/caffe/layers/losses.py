@@ -11,7 +11,7 @@ from ....core.arguments import axis_of, class_labels
 from ....core.array import NdArray
 from ....core.tracing import traceable
 from ....core.types import Shape
-from ..layer import ENGINE, Layer, Simple, positive, register
+from ..layer import Layer, Simple, positive, register
 from ..schema import Enum, Options
 
 _LOSS = dict(ignore_label=0, normalize=True, normalization=("FULL", "VALID", "BATCH_SIZE", "NONE"))
@@ -55,7 +55,7 @@ class _Loss(Layer):
 
 @register("SoftmaxWithLoss")
 class SoftmaxWithLoss(_Loss):
-    settings = {"loss_param": _LOSS, "softmax_param": dict(axis=1, engine=ENGINE)}
+    settings = {"loss_param": _LOSS, "softmax_param": dict(axis=1)}
     top_counts = (1, 2)
 
     def forward(self, x: NdArray, labels: NdArray) -> Any:

@@ -10,7 +10,7 @@ from ....core.arguments import drop_chance
 from ....core.array import NdArray, asarray
 from ....core.types import Shape
 from ....interrupts import errstate
-from ..layer import ENGINE, MANY, SameShape, register
+from ..layer import MANY, SameShape, register
 from ..schema import Enum, Options
 
 
@@ -25,7 +25,7 @@ def _activation(kind: str, function: Any, block: str = "", **fields: Any) -> Non
             forward(self, asarray(np.ones((1,) * len(bottom))))  # so that bad options are found as the file loads
         return [bottom]
 
-    settings = {block: fields | dict(engine=ENGINE)} if block else {}
+    settings = {block: fields} if block else {}
     globals()[kind] = register(kind)(
         type(kind, (SameShape,), dict(settings=settings, forward=forward, top_shapes=top_shapes))
     )  # for pickle
@@ -65,7 +65,7 @@ _activation("Threshold", F.threshold, "threshold_param", threshold=0.0)
 
 @register("Dropout")
 class Dropout(SameShape):
-    settings = {"dropout_param": dict(dropout_ratio=0.5, scale_train=True, engine=ENGINE)}
+    settings = {"dropout_param": dict(dropout_ratio=0.5, scale_train=True)}
 
     def __init__(self, description: Options) -> None:
         super().__init__(description)

@@ -7,7 +7,7 @@ import numpy as np
 from .... import functions as F
 from ....core.array import NdArray
 from ....core.types import Shape
-from ..layer import ENGINE, Layer, SameShape, Simple, images, pair, positive, register
+from ..layer import Layer, SameShape, Simple, images, pair, positive, register
 from ..schema import Options
 
 
@@ -18,7 +18,7 @@ class Pooling(Layer):
             "pool": ("MAX", "AVE", "STOCHASTIC"),
             **dict.fromkeys(("kernel_size", "kernel_h", "kernel_w", "stride", "stride_h", "stride_w"), 0),
             **dict.fromkeys(("pad", "pad_h", "pad_w"), 0),
-            **dict(global_pooling=False, ceil_mode=True, round_mode=("CEIL", "FLOOR"), engine=ENGINE),
+            **dict(global_pooling=False, ceil_mode=True, round_mode=("CEIL", "FLOOR")),
         }
     }
     bottom_counts, top_counts = (1,), (1, 2)
@@ -83,7 +83,7 @@ class FractionalPooling(Simple):
 @register("LRN")
 class LRN(SameShape):
     _regions = "ACROSS_CHANNELS", "WITHIN_CHANNEL"
-    settings = {"lrn_param": dict(local_size=5, alpha=1.0, beta=0.75, k=1.0, norm_region=_regions, engine=ENGINE)}
+    settings = {"lrn_param": dict(local_size=5, alpha=1.0, beta=0.75, k=1.0, norm_region=_regions)}
 
     def __init__(self, description: Options) -> None:
         super().__init__(description)

@@ -92,3 +92,11 @@ def test_a_missing_extra_is_named(caffe_files):
             pass
     """
     assert 'pip install ".[onnx]"' in run_python(code)
+
+
+@pytest.mark.parametrize("name", ["labels.idx1-ubyte", "train-images-idx3-ubyte.gz", "a.IDX", "a-idx2-int"])
+def test_text_with_an_idx_name_is_called_not_idx(name, tmp_path, capsys):
+    (tmp_path / name).write_text("0000,0801,0000,0002,0305\n")
+    with pytest.raises(SystemExit, match="1"):
+        main(["inspect", str(tmp_path / name)])
+    assert "not an IDX file" in capsys.readouterr().err

@@ -8,18 +8,21 @@ from typing import Any
 from .. import formats
 from ..formats import files
 
-_SUFFIXES = {"kfpkg": "kmodel", "pt": "", "onnx": ""} | {
+_SUFFIXES = {"kfpkg": "kmodel", "json": "safetensors"} | {
     kind: kind for kind in ("caffemodel", "binaryproto", "kmodel", "safetensors")
 }
 
 
 def kind_of(path: Path) -> str:
     """By the name where that settles it, and otherwise by the content."""
+    if path.is_dir():
+        return "safetensors"
     with open(path, "rb") as file:
         start = file.read(1 << 16)
     if kind := _SUFFIXES.get(suffix := path.suffix.lower()[1:]):
         return kind
-    if start[:2] in (b"\0\0", b"\x1f\x8b") and suffix != "prototxt":
+    named_idx = re.search(r"(?i)([.-]idx\d?|[.-]ubyte)(\.gz|\.bz2|\.xz)*$|[.-]idx\d-\w+$", path.name)
+    if named_idx or (start[:2] in (b"\0\0", b"\x1f\x8b") and suffix != "prototxt"):
         return "idx"
     if suffix == "prototxt" or (start and min(start) > 8 and not files.impostor(start)):
         return "solver" if re.search(rb"(?m)^[^#\n]*?\bbase_lr\s*:", start) else "prototxt"

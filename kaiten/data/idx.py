@@ -30,11 +30,14 @@ def _read(stream: io.BufferedIOBase, file_size: int) -> Plain:
         kind = impostor(start := magic + stream.read(196))
         raise ValueError(f"not an IDX file, but {kind}" if kind else f"not an IDX file: it starts with {start[:16]!r}")
     dtype = np.dtype(DTYPES[magic[2]])
-    shape = struct.unpack(f">{magic[3]}I", _exactly(stream, 4 * magic[3], "the header"))
-    size = math.prod(shape) * dtype.itemsize
+    header = _exactly(stream, 4 * magic[3], "the header")
+    shape, swapped = (struct.unpack(f"{order}{magic[3]}I", header) for order in "><")
+    size, is_packed = math.prod(shape) * dtype.itemsize, not isinstance(stream, io.BufferedReader)
+    if size != math.prod(swapped) * dtype.itemsize == file_size - 4 - len(header) and not is_packed:
+        raise ValueError(f"not an IDX file: its shape {swapped} is written little-endian, and IDX is big-endian")
     if size > MOST_BYTES:
         raise ValueError(f"the header declares shape {shape}, which is over the limit of {MOST_BYTES >> 30} GiB")
-    if file_size and size > max(ALWAYS_SAFE, MOST_GROWTH * file_size):  # a pipe has no size
+    if is_packed and file_size and size > max(ALWAYS_SAFE, MOST_GROWTH * file_size):  # a pipe has no size
         raise ValueError(
             f"the file is truncated, or is a decompression bomb: shape {shape} needs {size:,} bytes, and it has "
             f"{file_size:,}. If it is whole and you trust it, unpack it first"

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from .saving import check_replaceable, sync
+
 Root = str | os.PathLike[str] | None
 
 
@@ -37,11 +39,14 @@ class Source(NamedTuple):
         """Fetch a file. It gets its name only once its checksum is right, so a broken download leaves nothing."""
         import pooch
 
+        def fetch(url: str, partial: str, *_: object) -> None:
+            pooch.HTTPDownloader(progressbar=True)(url, partial, None)
+            sync(partial)
+
         folder = self.folders(root)[0]
-        if (folder / name).is_dir():
-            raise IsADirectoryError(f"{self.name}: {folder / name} is a folder, where a file should be")
+        check_replaceable(folder / name)
         try:
-            return Path(pooch.retrieve(self.url + name, self.checksums[name], name, folder, progressbar=True))
+            path = Path(pooch.retrieve(self.url + name, self.checksums[name], name, folder, downloader=fetch))
         except ValueError as error:
             raise ValueError(f"{self.name}: the download of {self.url + name} failed its checksum: {error}") from None
         except OSError as error:
@@ -49,6 +54,8 @@ class Source(NamedTuple):
                 f"{self.name}: {name} is not in {folder}, and could not be downloaded from {self.url} "
                 f"({type(error).__name__}). Put it there, or pass root= a folder that has it"
             ) from error
+        sync(folder)
+        return path
 
 
 MNIST = Source(

@@ -8,6 +8,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 MOST_DEPTH = 100
 MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 VERSION_KEY, STATE_KEY, CHECKSUM_KEY = "kaiten.version", "kaiten.state", "kaiten.crc32"
+NAMES_IN_A_FOLDER = "model.safetensors", "model.safetensors.index.json"  # in the order that transformers tries
 
 DTYPES = {
     "BOOL": "?",
@@ -41,7 +43,8 @@ def save(path: str | os.PathLike[str], state: Any) -> None:
     tensors: dict[str, Plain] = {}
     text = json.dumps(_encode(state, (), tensors))
     metadata = {VERSION_KEY: str(FORMAT_VERSION), STATE_KEY: text, CHECKSUM_KEY: _checksum(text, tensors)}
-    files.write(path, safetensors.numpy.save(tensors, metadata))
+    # transformers refuses a file whose metadata names no framework that it knows, and kaiten's layouts are PyTorch's.
+    files.write(path, safetensors.numpy.save(tensors, metadata | {"format": "pt"}))
 
 
 def _checksum(text: str, tensors: Mapping[str, Plain]) -> str:
@@ -103,14 +106,54 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote, with ndarrays for arrays.
 
     A safetensors file from elsewhere gives a flat dict of its tensors. NumPy has no bfloat16, so that becomes float32.
+    `path` may also be the `.index.json` of a sharded model, or a folder that holds a model under Hugging Face's names.
     """
+    if (folder := Path(path)).is_dir():
+        if not (found := [folder / name for name in NAMES_IN_A_FOLDER if (folder / name).is_file()]):
+            raise IsADirectoryError(f"{path} is a folder, and holds no {' or '.join(NAMES_IN_A_FOLDER)}")
+        path = found[0]
     with files.blaming(path):
-        with open(os.fspath(path), "rb", buffering=0) as file:
-            if file.seekable():
-                _check_length(file)
-                file.seek(0)
-            content = file.read()
-        return _parse(content)
+        # Text has no zero bytes, and the length at the start of a safetensors file has, whatever the file is called.
+        if Path(path).suffix.lower() == ".json" and b"\0" not in (text := Path(path).read_bytes())[:8]:
+            return _read_shards(Path(path).parent, text)
+        return _read(path)
+
+
+def _read(path: str | os.PathLike[str]) -> Any:
+    with open(path, "rb", buffering=0) as file:
+        if file.seekable():
+            _check_length(file)
+            file.seek(0)
+        return _parse(file.read())
+
+
+def _read_shards(folder: Path, index: bytes) -> dict[str, Plain]:
+    try:
+        places = {name: PureWindowsPath(shard) for name, shard in json.loads(index)["weight_map"].items()}
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        kind = files.impostor(index)
+        reason = f", but {kind}" if kind else ", which is JSON with a weight_map from tensors to files"
+        raise ValueError(f"not an index of safetensors shards{reason}") from None
+    if not places:
+        raise ValueError("its weight_map is empty")
+    shards = dict.fromkeys(places.values())
+    for shard in shards:
+        # Judged by the name, with either kind of slash, since in Hugging Face's cache each file links to elsewhere.
+        if shard.anchor or ".." in shard.parts:
+            raise ValueError(f"the shard {shard.as_posix()} is outside the folder of the index")
+        if not (folder / shard.as_posix()).is_file():
+            raise ValueError(f"the shard {shard.as_posix()} is missing; download every shard to the index's folder")
+    tensors = {}
+    for shard in shards:
+        with files.blaming(f"shard {shard.as_posix()}"):
+            held, listed = _read(folder / shard.as_posix()), {name for name in places if places[name] == shard}
+            if not isinstance(held, dict) or not all(isinstance(x, np.ndarray) for x in held.values()):
+                raise ValueError("it is a checkpoint, and not a flat dict of tensors")
+            if odd := sorted(listed - set(held)) or sorted(set(held) - listed, key=str):
+                what = "lacks" if odd[0] in listed else "holds"
+                raise ValueError(f"it {what} {odd[0]!r}, against what the index says; are they from different saves?")
+            tensors |= held
+    return {name: tensors[name] for name in places}
 
 
 def _check_length(file: BinaryIO) -> None:

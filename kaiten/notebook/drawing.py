@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import html
+import io
 import os
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 
 from ..core.arguments import integer
 from ..core.types import ArrayLike
+from ..data.saving import write
 from .graph import Box, Graph, one_array
 from .layout import FONT_SIZE, LINE, MARGIN, PADDING, Layout, Place, Point, text_width
 
@@ -108,13 +110,13 @@ class Drawing:
         """Write a file of the kind that its name ends in: .svg, .png or .dot."""
         suffix = Path(path).suffix.lower()
         if suffix == ".png":
-            self._save_png(path)
+            write(path, self._png())
         elif suffix in (".svg", ".dot", ".gv"):
-            Path(path).write_text(self._repr_svg_() if suffix == ".svg" else self.to_dot(), "utf-8")
+            write(path, (self._repr_svg_() if suffix == ".svg" else self.to_dot()).encode())
         else:
             raise ValueError(f"save: the name must end in .svg, .png or .dot, got {os.fspath(path)!r}")
 
-    def _save_png(self, path: str | os.PathLike[str]) -> None:
+    def _png(self) -> bytes:
         from matplotlib import patches
         from matplotlib.figure import Figure
         from matplotlib.path import Path as Curve
@@ -139,7 +141,9 @@ class Drawing:
                 ax.text(*point, text, color=INKS[style], weight="bold" if style == "title" else "normal", **font)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(path, dpi=min(144, 72 * 30_000 / max(layout.width, layout.height)), facecolor="white")
+            dpi = min(144, 72 * 30_000 / max(layout.width, layout.height))
+            figure.savefig(file := io.BytesIO(), format="png", dpi=dpi, facecolor="white")
+        return file.getvalue()
 
 
 def _arrowhead(end: Point) -> list[Point]:

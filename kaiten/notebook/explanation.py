@@ -6,7 +6,6 @@ import contextlib
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..core.backward import Released, starting_gradient, walk
 from ..core.call import SMALL, Call
 from ..core.pending import Patch, Pending
 from ..core.types import ArrayLike, Plain, Value
+from ..data.saving import write
 from .drawing import Drawing
 from .graph import Graph, one_array
 from .rules import Rule
@@ -231,7 +231,7 @@ class Explanation:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a web page that needs no other file."""
         head = '<!doctype html><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-        Path(path).write_text(f"{head}<title>Backward, step by step</title>{self._repr_html_()}", "utf-8")
+        write(path, f"{head}<title>Backward, step by step</title>{self._repr_html_()}".encode())
 
 
 @contextlib.contextmanager

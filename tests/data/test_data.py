@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import os
 import struct
 import tarfile
 import threading
@@ -85,6 +86,17 @@ def test_a_download_is_cached(server):
     check_mnist(data.mnist())
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes, and folders that can be synced")
+def test_a_download_is_synced_and_replaces_no_special_file(server, tmp_path, monkeypatch):
+    (first, second, *_), synced = sources.MNIST.checksums, []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    path = sources.MNIST.download(tmp_path, first)
+    assert synced == [path.stat().st_ino, tmp_path.stat().st_ino]
+    os.mkfifo(tmp_path / second)
+    with pytest.raises(ValueError, match="a pipe"):
+        sources.MNIST.download(tmp_path, second)
+
+
 def test_a_failed_download_says_why_and_leaves_nothing(server, tmp_path):
     (server / "train-images-idx3-ubyte.gz").write_bytes(b"<html>")
     with pytest.raises(ValueError, match="checksum"):
@@ -132,12 +144,13 @@ def test_every_idx_dtype(tmp_path, code, dtype):
         (idx(IMAGES)[:9], "truncated: the header"),
         (idx(IMAGES)[:-1], r"truncated: shape \(5, 28, 28\)"),
         (idx(IMAGES) + b"\0", "more data"),
-        (b"\0\0\x08\x01\xff\xff\xff\xff", "truncated"),
+        (b"\0\0\x08\x01\xff\xff\xff\xff", "truncated(?!.*unpack)"),
+        (b"\0\0\x08\x01" + struct.pack("<I", 10_000) + bytes(10_000), r"not an IDX file.*\(10000,\).*little-endian"),
         (b"\0\0\x08\x03" + b"\xff" * 12, "over the limit"),
         (gzip.compress(idx(IMAGES))[:-9], "gzip"),
         (gzip.compress(idx(IMAGES))[:-8] + bytes(8), "gzip"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_damaged_idx_files(tmp_path, content, message):
     (tmp_path / "bad.idx").write_bytes(content)

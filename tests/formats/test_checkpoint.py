@@ -12,7 +12,7 @@ import safetensors.numpy
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import nn, optimizers
+from kaiten import cli, nn, optimizers
 from kaiten.formats import checkpoint as reader
 from tests.helpers import ROOT, close, normal
 
@@ -175,3 +175,57 @@ def test_format_version_1_still_opens_and_resumes(tmp_path):
     assert history["loss"][:2] == saved["history"]["loss"]
     for name, value in straight.state_dict().items():
         close(resumed.state_dict()[name], value, 1e-4)
+
+
+def test_weights_name_a_framework_that_hugging_face_knows(tmp_path):
+    kt.save(tmp_path / "s.json", {"w": np.ones(2)})
+    with safetensors.safe_open(tmp_path / "s.json", "np") as file:
+        assert file.metadata()["format"] == "pt"
+    close(kt.load(tmp_path / "s.json")["w"], np.ones(2))
+
+
+@pytest.fixture
+def sharded(tmp_path):
+    """A model as Hugging Face's own code shards it."""
+    hub, torch = pytest.importorskip("huggingface_hub"), pytest.importorskip("torch")
+    state = {name: normal(4, seed=seed) for seed, name in enumerate("abc")}
+    (tmp_path / "model").mkdir()
+    hub.save_torch_state_dict({k: torch.tensor(x) for k, x in state.items()}, tmp_path / "model", max_shard_size=64)
+    return tmp_path / "model/model.safetensors.index.json", state
+
+
+def test_a_sharded_model_by_its_index_its_folder_or_links_to_them(sharded, tmp_path, capsys):
+    index, state = sharded
+    (tmp_path / "snapshot").mkdir()
+    for path in index.parent.iterdir():
+        (tmp_path / "snapshot" / path.name).symlink_to(path)
+    for path in index, str(index.parent), tmp_path / "snapshot":
+        np.testing.assert_equal(kt.load(path), state)
+        cli.main(["inspect", str(path)])
+        assert capsys.readouterr().out.split()[-2:] == ["Total", "12"]
+    with pytest.raises(IsADirectoryError, match=r"holds no model\.safetensors"):
+        kt.load(tmp_path)
+
+
+FIRST = "model-00001-of-00002.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("weight_map", "message"),
+    [
+        ({"a": f"../model/{FIRST}"}, "outside the folder"),
+        ({"a": f"..\\model\\{FIRST}"}, "outside the folder"),
+        ({"a": f"/{FIRST}"}, "outside the folder"),
+        ({"a": "gone.safetensors"}, "gone.safetensors is missing"),
+        ({"a": "model.safetensors.index.json"}, "shard model.safetensors.index.json: not a safetensors file"),
+        (dict.fromkeys("abc", FIRST), f"shard {FIRST}: it lacks 'c'"),
+        ({"a": FIRST}, "it holds 'b'"),
+        ({}, "empty"),
+        ({"a": 1}, "not an index"),
+        (None, "not an index"),
+    ],
+)
+def test_a_bad_index(weight_map, message, sharded):
+    sharded[0].write_text(json.dumps({"weight_map": weight_map}))
+    with pytest.raises(ValueError, match=f"index.json: .*{message}"):
+        kt.load(sharded[0])

@@ -26,4 +26,4 @@ def squares_badly(size: Value) -> Value:
 
 def in_units_of(x: Value, unit: Value) -> Value:
     """`x / unit`, for a constant `unit` that is the largest magnitude. Beside an infinity, all that is finite is 0."""
-    return np.where(np.isinf(x), np.sign(x), x / np.where(unit == 0, 1, unit))
+    return np.where(np.isinf(x) & np.isinf(unit), np.sign(x), x / np.where(unit == 0, 1, unit))

@@ -122,7 +122,8 @@ def silu(x: ArrayLike) -> Any:
     x = real("silu", x)
     if surely_finite(x):
         return x * sigmoid(x)
-    return np.where(x == -np.inf, 0, x) * np.where(x == np.inf, 1, sigmoid(x))
+    finite = np.where(np.isinf(x), 0, x)
+    return np.where(x == np.inf, x, finite * sigmoid(finite))
 
 
 def gelu(x: ArrayLike, approximate: str = "none") -> Any:

@@ -96,6 +96,8 @@ class Radius(Reduction):
         x, y = call.inputs[0], self.unreduced(call, call.output)
         if squares_badly(plain(y)).any():  # `y` is NumPy's, 0 or inf perhaps, but the direction of `x` has no scale
             unit = abs(plain(x)).max(self.axes, keepdims=True, initial=0)
+            if self.reducer is np.std:  # a deviation is infinite only by overflow, which has lost its direction too
+                unit = np.where(np.isinf(unit), np.nan, unit)
             x = in_units_of(x, unit)
             y = np.sqrt(np.where(unit == 0, 1, self.unreduced(call, self.squared(x))))
             y = np.where(unit == 0, 0, y)

@@ -35,6 +35,7 @@ LIMITS = [
     (lambda x: np.interp([1, 3], [0, 1, 2, 3], x), [0, 5, INF, 7], [5, 7], [0, 1, 0, 1]),
     (lambda x: np.interp(x, [0, 1], [0, 2], 5, 7), [-INF, 0.5], [5, 1], [0, 2]),
     (lambda x: 1 / (1 + 2**x), [2000], [0], [0]),
+    (lambda x: np.linalg.norm(x, 0.5), [0, 4], 4, [0, 1]),
     (np.linalg.norm, [-INF, 1], INF, [-1, 0]),
     (lambda x: np.hypot(x[0], x[1]), [-INF, 1], INF, [-1, 0]),
 ]
@@ -179,6 +180,10 @@ def test_a_norm_keeps_numpys_value_and_has_its_true_hessian(order, scale):
 )
 def test_no_false_zero(f, x, expected):
     assert_allclose(gradient(f, x), expected, rtol=1e-3)
+
+
+def test_a_mean_that_overflows_gives_std_no_false_zero():
+    assert np.isnan(gradient(np.std, np.float32([3e38, 2e38]))).all()
 
 
 @pytest.mark.parametrize(("dtype", "size", "order"), [("d", 1e200, 2), ("d", 1e-200, 2), ("f", 1e37, 10)])

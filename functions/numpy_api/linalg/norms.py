@@ -1,6 +1,6 @@
 """Norms and condition numbers. At zero, the tip of its cone, a norm's gradient is 0."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,13 +30,14 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
         return _extreme(abs(x), axis, ord > 0, keepdims)
     if ord == 0:
         return np.sign(abs(x)).sum(axis, keepdims=keepdims)
-    sizes: Any = abs(x)
+    sizes = cast(Any, abs(x))
     if ord == 1 or not x.size:
         return sizes.sum(axis, keepdims=keepdims)
     # The value is NumPy's, whose powers may overflow or underflow. The derivatives come from powers that cannot.
     power, unit = float(ord), _extreme(sizes.detach(), axis, ord > 0, True)
     unit = np.where((unit == 0) | np.isinf(unit), 1, unit)
     value = (sizes.detach() ** power).sum(axis, keepdims=True) ** (1 / power)
+    sizes = np.where(sizes == 0, 0, sizes) if power < 1 else sizes  # a cusp, which gets no gradient, as a tip does
     with errstate(all="ignore"):
         total = ((sizes / unit) ** power).sum(axis, keepdims=True)
         y = np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / power)) * unit

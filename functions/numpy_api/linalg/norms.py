@@ -1,6 +1,6 @@
 """Norms and condition numbers. At zero, the tip of its cone, a norm's gradient is 0."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
         return _extreme(abs(x), axis, ord > 0, keepdims)
     if ord == 0:
         return np.sign(abs(x)).sum(axis, keepdims=keepdims)
-    sizes = cast(Any, abs(x))
+    sizes = abs(x)
     if ord == 1 or not x.size:
         return sizes.sum(axis, keepdims=keepdims)
     # The value is NumPy's, whose powers may overflow or underflow. The derivatives come from powers that cannot.
@@ -40,7 +40,7 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
     sizes = np.where(sizes == 0, 0, sizes) if power < 1 else sizes  # a cusp, which gets no gradient, as a tip does
     with errstate(all="ignore"):
         total = ((sizes / unit) ** power).sum(axis, keepdims=True)
-        y = np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / power)) * unit
+        y: Any = np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / power)) * unit
         y = y + np.where(value == y, 0, value - y.detach())
     return y if keepdims else y.squeeze(axes_of("norm", axis, x.shape))[()]
 

@@ -17,7 +17,8 @@ from .optimizers import LRScheduler, Optimizer
 from .ranks import Job
 
 SEARCH_DEPTH = 3
-_PROGRESS = ("last_epoch", "best", "num_bad_epochs", "cooldown_counter")  # in a schedule's state; the rest is settings
+# In a schedule's state, all but these are settings.
+_PROGRESS = ("last_epoch", "group_lrs", "best", "num_bad_epochs", "cooldown_counter")
 
 
 def _generators(path: str, holder: Any, depth: int) -> Iterator[tuple[str, np.random.Generator]]:

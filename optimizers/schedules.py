@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,14 +18,14 @@ class LRScheduler:
     """The base of all schedules. A subclass defines `get_lr`, and keeps its settings in attributes."""
 
     per_batch = False  # whether `kt.fit` steps it after each batch, and not after each epoch
+    _per_group: tuple[str, ...] = ()  # the attributes that list a setting for each parameter group
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__}: needs an optimizer, got {type(optimizer).__name__}")
         self.optimizer = optimizer
-        for group in optimizer.param_groups:
-            group.setdefault("initial_lr", group["lr"])
-        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
+        self.base_lrs: list[float] = []
+        self._adopt_groups()
         self.last_epoch = 0  # how many steps have been made
         self._set(self.get_lr())
 
@@ -37,8 +38,26 @@ class LRScheduler:
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def step(self) -> None:
+        self._adopt_groups()
         self.last_epoch += 1
-        self._set(self.get_lr())
+        rates, groups = list(self.get_lr()), len(self.optimizer.param_groups)
+        if len(rates) != groups:
+            warnings.warn(f"{type(self).__name__}: get_lr gave {len(rates)} rates for {groups} groups", stacklevel=2)
+        self._set(rates)
+
+    def _adopt_groups(self) -> None:
+        """A group that the optimizer has gained gets the settings that the others have in common."""
+        groups = self.optimizer.param_groups
+        for name in self._per_group:
+            if (values := getattr(self, name)) and len(values) < len(groups):
+                if any(value != values[0] for value in values):
+                    raise ValueError(
+                        f"{type(self).__name__}: the optimizer has gained a parameter group, and the others differ in "
+                        f"their {name}; append the new group's to the schedule's .{name}, or make a new schedule"
+                    )
+                setattr(self, name, values[:1] * len(groups))
+        for group in groups[len(self.base_lrs) :]:
+            self.base_lrs.append(group.setdefault("initial_lr", group["lr"]))
 
     def _set(self, rates: list[float]) -> None:
         for group, rate in zip(self.optimizer.param_groups, rates):
@@ -48,15 +67,22 @@ class LRScheduler:
         return [rate * factor for rate in self.get_last_lr()]
 
     def state_dict(self) -> dict[str, Any]:
-        """The settings and the position. The rates themselves are in the optimizer's `state_dict`."""
-        return copy.deepcopy({name: value for name, value in vars(self).items() if name != "optimizer"})
+        """The settings, the position and each group's present rate."""
+        self._adopt_groups()
+        state = {name: value for name, value in vars(self).items() if name != "optimizer"}
+        return copy.deepcopy(state | {"group_lrs": self.get_last_lr()})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        if different := set(self.state_dict()) ^ set(state_dict):
-            raise ValueError(
-                f"{type(self).__name__}.load_state_dict: the keys {sorted(different)} are missing or unexpected"
-            )
-        vars(self).update(copy.deepcopy(dict(state_dict)))
+        """Go on from a `state_dict`, at its rates. One that has no "group_lrs" leaves them to the optimizer's own."""
+        where, state = f"{type(self).__name__}.load_state_dict", copy.deepcopy(dict(state_dict))
+        if different := (set(self.state_dict()) ^ set(state)) - {"group_lrs"}:
+            raise ValueError(f"{where}: the keys {sorted(different)} are missing or unexpected")
+        rates, groups = state.pop("group_lrs", []), len(self.optimizer.param_groups)
+        if len(rates) > groups:
+            raise ValueError(f"{where}: it was saved with {len(rates)} parameter groups, but there are {groups}")
+        vars(self).update(state)
+        if rates:
+            self._set(rates)
 
 
 class StepLR(LRScheduler):
@@ -127,6 +153,7 @@ class OneCycleLR(LRScheduler):
     """Smith's policy, stepped after each batch: up to `max_lr`, and then far down. Momentum moves the opposite way."""
 
     per_batch = True
+    _per_group = "rates", "momenta"
 
     def __init__(
         self,
@@ -188,6 +215,8 @@ class OneCycleLR(LRScheduler):
 class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rate by `factor` once the metric given to `step` has not improved for over `patience` steps."""
 
+    _per_group = ("min_lrs",)
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -216,6 +245,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         value, sign = float(plain(metrics)), 1 if self.mode == "max" else -1
+        self._adopt_groups()
         self.last_epoch += 1
         bar = (
             self.best * (1 + sign * self.threshold)

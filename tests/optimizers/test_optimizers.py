@@ -95,6 +95,58 @@ def test_pytorchs_rates_across_a_save(torch, source, kind, tmp_path):
                 close(mine[setting], other[setting], 1e-12)
 
 
+def scheduled(source, groups=2):
+    optimizer = optimizers.SGD([{"params": [nn.Parameter(1.0)]} for _ in range(groups)], 0.01, 0.9)
+    return eval(source, vars(optimizers), {"o": optimizer})
+
+
+def settings_along(schedule, steps):
+    seen = []
+    for _ in range(steps):
+        seen.append([(group["lr"], group["momentum"]) for group in schedule.optimizer.param_groups])
+        schedule.step(*[1.0] * isinstance(schedule, optimizers.ReduceLROnPlateau))
+    return seen
+
+
+@pytest.mark.parametrize("source", SCHEDULES)
+def test_loading_a_schedule_alone_sets_the_rates(source):
+    first, second = scheduled(source), scheduled(source)
+    settings_along(first, 11)
+    second.load_state_dict(first.state_dict())
+    assert settings_along(second, 9) == settings_along(first, 9)
+
+
+@pytest.mark.parametrize("source", SCHEDULES)
+def test_a_state_without_rates_leaves_those_of_the_optimizer(source):
+    first, second = scheduled(source), scheduled(source)
+    settings_along(first, 11)
+    second.optimizer.load_state_dict(first.optimizer.state_dict())
+    second.load_state_dict({name: value for name, value in first.state_dict().items() if name != "group_lrs"})
+    assert settings_along(second, 9) == settings_along(first, 9)
+
+
+@pytest.mark.parametrize("source", [source for source in SCHEDULES if "[0." not in source])
+def test_a_group_added_later_is_scheduled_like_the_others(source):
+    late = scheduled(source, 1)
+    late.optimizer.add_param_group({"params": [nn.Parameter(1.0)]})
+    assert settings_along(late, 20)[1:] == settings_along(scheduled(source), 20)[1:]
+
+
+def test_groups_that_a_schedule_cannot_serve_are_reported():
+    class First(optimizers.LRScheduler):
+        def get_lr(self):
+            return [0.5]
+
+    schedule = scheduled("OneCycleLR(o, [0.1, 0.2], 30)")
+    with pytest.raises(ValueError, match="saved with 2 parameter groups"):
+        scheduled("OneCycleLR(o, 0.1, 30)", 1).load_state_dict(schedule.state_dict())
+    schedule.optimizer.add_param_group({"params": [nn.Parameter(1.0)]})
+    with pytest.raises(ValueError, match="gained a parameter group"):
+        schedule.step()
+    with pytest.warns(UserWarning, match="1 rates for 3 groups"):
+        First(schedule.optimizer).step()
+
+
 @pytest.mark.parametrize("order", [1, 2, 3.5, np.inf])
 def test_clipping(torch, order):
     ours, theirs = [tracked(np.zeros(shape)) for shape in [(3, 2), (4,)]], []

@@ -73,7 +73,7 @@ def read_picture(path=None):
 def fine_tune(model, train, test, epochs):
     """Train every layer, under a new head of ten classes, on grey images enlarged to 64×64."""
     model.fc = nn.Linear(512, 10)
-    whole = nn.Sequential(nn.Upsample(64, mode="bilinear"), lambda x: (x - MEAN) / STD, model)
+    whole = nn.Sequential(nn.Upsample(64, mode="bilinear"), lambda x: (x - MEAN) / STD, model.train())
     batches = kt.data.Batches(*train, batch_size=32, shuffle=True)
     optimizer = optimizers.AdamW(whole.parameters())
     schedule = optimizers.OneCycleLR(optimizer, 2e-3, epochs * len(batches))

@@ -4,6 +4,7 @@ from .activation.rectifiers import Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid
 from .activation.softmax import LogSoftmax, Softmax
 from .linear import Linear
+from .loss import reports
 from .loss.classification import CrossEntropy
 from .numpy_api.joining import Concatenate
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
@@ -32,5 +33,6 @@ __all__ = [
     "Sum",
     "Where",
     "count_windows",
+    "reports",
     "sliding",
 ]

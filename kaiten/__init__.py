@@ -12,7 +12,6 @@ from .core.function import Function
 from .core.gradients import gradients
 from .core.mode import is_grad_enabled, no_grad
 from .core.random import get_rng_state, seed, set_rng_state
-from .formats.checkpoint import load, save
 from .recomputation import recompute
 from .runtime.threads import get_num_threads, set_num_threads
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
@@ -28,6 +27,7 @@ finally:
     del __path__[1:]
 
 from . import data, distributed, formats, nn, plot  # noqa: E402
+from .formats.checkpoint import load, save  # noqa: E402
 from .history import History  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402

@@ -60,7 +60,7 @@ class DataParallel(Optimizer):
             if job.rank and (state["state"] or optimizer.state):
                 optimizer.load_state_dict(state)
             job.part_generators()
-            job.enrol(self)
+            job.shares.enrol(self)
 
     def __getattr__(self, name: str) -> Any:
         if name == "optimizer":  # while being copied
@@ -105,40 +105,27 @@ class DataParallel(Optimizer):
         weight = None if weight is None else number("average_gradients", "weight", weight, 0, np.finfo(float).max)
         if self._job.size == 1:
             return
-        if weight is None and self._has_new_gradients():
-            self._check_shares()
+        if weight is None and self._has_new_gradients() and (doubt := self._job.shares.doubt()):
+            _warn(doubt, 4)
         self._average(weight)
 
     def _has_new_gradients(self) -> bool:
         known = {id(reference()) for reference in self._averaged}
         return any(p._grad is not None and id(p._grad) not in known for p in self._parameters())
 
-    def _check_shares(self) -> None:
-        shares = self._job.shares
-        if len(set(shares.loops.values())) > 1:
-            doubt = "two loops over Batches are under way, and split their batches differently"
-        elif not shares.loops and shares.present == shares.even and shares.uneven_epoch() is not None:
-            doubt = "batches that are split unevenly were stored before their use"
-        elif shares.loops and shares.overtaken() is not None:
-            doubt = "the batch before this one, which was split differently, is still in use"
-        else:
-            return
-        warnings.warn(
-            f"DataParallel: {doubt}, so the ranks may be weighted wrongly; call average_gradients(len(x)) before step",
-            stacklevel=4,
-        )
-
     def _average(self, weight: float | None) -> None:
         job, parameters = self._job, self._parameters()
+        density = job.shares.density() if weight is None else np.nan
+        job.shares.note_averaging()
         weight = job.shares.present[job.rank] if weight is None else weight
         grads = [p._grad for p in parameters]
         used = np.array([g is not None and weight > 0 for g in grads])
         # Gradients that were averaged need no second trip, unless the ranks have since changed them in different ways.
         content = np.nan if self._has_new_gradients() else ranks.checksum(g for g in grads if g is not None)
         rates = ", ".join(f"{group.get('lr', 0):.6g}" for group in self.param_groups)
-        weights, patterns, contents, probes = job.meet(
+        weights, patterns, contents, probes, densities = job.meet(
             "averaging gradients",
-            *(weight, zlib.crc32(used.tobytes()), content, self._probe(parameters)),
+            *(weight, zlib.crc32(used.tobytes()), content, self._probe(parameters), density),
             same=f"the learning rates [{rates}] for {ranks.describe(parameters)}",
         ).T
         self._probed += 1
@@ -149,6 +136,9 @@ class DataParallel(Optimizer):
             )
         if (contents == content).all():
             return
+        known = densities[~np.isnan(densities)]
+        if known.size and (known.max() == np.inf or known.min() < (1 - 1e-6) * known.max()):
+            _warn("a loss is a sum, or a mean over labels that are ignored or weighted", 5)
         if not weights.any():
             raise ValueError("average_gradients: the weight is 0 on every rank")
         if (patterns != patterns[0]).any():
@@ -165,6 +155,14 @@ class DataParallel(Optimizer):
         """A few numbers from each parameter in turn, to see cheaply whether the ranks still agree."""
         p = parameters[self._probed % len(parameters)].data
         return float(np.abs(p.flat[:: p.size // 16 + 1]).sum(dtype=float))
+
+
+def _warn(doubt: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"DataParallel: {doubt}, so the ranks may be weighted wrongly; after each backward pass, call "
+        "average_gradients(n) with the n that the loss is a mean over, such as len(x)",
+        stacklevel=stacklevel,
+    )
 
 
 def _unwrapped(optimizer: Optimizer) -> Optimizer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from .plot import curves
@@ -14,6 +15,11 @@ class History(dict[str, list[float]]):
     """
 
     interrupted = False
+
+    def _add_epoch(self, metrics: dict[str, float]) -> None:
+        """All lists grow in one step, so that Ctrl-C cannot leave them of different lengths."""
+        gaps = [math.nan] * len(self.get("loss", ()))
+        self.update({name: [*(self.get(name, []) + gaps)[: len(gaps)], value] for name, value in metrics.items()})
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the curves on `axes`, one for the loss and one for any accuracy, or on a new figure.

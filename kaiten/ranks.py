@@ -13,9 +13,8 @@ import signal
 import sys
 import threading
 import time
-import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import TracebackType
 from typing import Any, NoReturn, TypeVar
 
@@ -25,6 +24,7 @@ from .core.random import generator
 from .core.types import Plain
 from .extras import require
 from .runtime import buffers, threads
+from .shares import Shares
 
 T = TypeVar("T")
 
@@ -43,15 +43,7 @@ class Job:
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
         self.owner = os.getpid(), threading.get_ident()
-        self.shares = Shares(self.size, self.optimizers)
-        self._optimizers: list[weakref.ref[Any]] = []
-
-    def enrol(self, optimizer: Any) -> None:
-        self._optimizers = [weakref.ref(each) for each in (*self.optimizers(), optimizer)]
-
-    def optimizers(self) -> list[Any]:
-        """The `DataParallel` optimizers that are alive, oldest first."""
-        return [optimizer for reference in self._optimizers if (optimizer := reference()) is not None]
+        self.shares = Shares(self.rank, self.size)
 
     def meet(self, doing: str, *numbers: float, same: str = "") -> Plain:
         """Every rank's `numbers`, as rows. The ranks must agree on what they are `doing`, and on the text `same`."""
@@ -135,38 +127,6 @@ class Job:
                 rng.bit_generator.state = type(rng.bit_generator)(seed).state
 
 
-class Shares:
-    """What part of the present batch each rank holds. `Batches` sets it, and `DataParallel` weights gradients by it.
-
-    Gradients that pile up over batches with different shares would have no one right weight. So they are averaged just
-    before the shares change: what all ranks then hold in common passes unchanged through any later weighted mean.
-    """
-
-    def __init__(self, size: int, optimizers: Callable[[], list[Any]]) -> None:
-        self.optimizers = optimizers
-        self.even = self.present = (1 / size,) * size
-        self.loops: dict[object, tuple[float, ...]] = {}  # the unfinished ones, each with the shares of its last batch
-        self.dealt = 0
-        # Weak links that show whether batches are used later than they are dealt, when other shares apply.
-        self.uneven_epoch: Callable[[], object] = lambda: None  # to the first batch of an epoch with uneven shares
-        self.overtaken: Callable[[], object] = lambda: None  # to the batch before this one, if its shares differed
-        self._latest: Callable[[], object] = lambda: None
-
-    def change(self, shares: tuple[float, ...]) -> None:
-        if shares != self.present:
-            for optimizer in self.optimizers():
-                optimizer._average(None)
-            self.present = shares
-
-    def deal(self, loop: object, counts: Sequence[int], part: Plain) -> None:
-        total = sum(counts)
-        self.change(tuple(count / total for count in counts))
-        self.overtaken = self._latest if self.loops.get(loop, self.present) != self.present else lambda: None
-        self._latest = weakref.ref(part)
-        self.loops[loop] = self.present
-        self.dealt += 1
-
-
 def describe(arrays: Iterable[Any]) -> str:
     return "the arrays " + ", ".join(f"{a.dtype.char}{list(a.shape)}" for a in arrays)
 
@@ -202,18 +162,21 @@ def join() -> Job:
 
 
 def _start() -> Job:
-    launched = next((int(n) for name in _SIZE_VARIABLES if (n := os.environ.get(name, "")).isdecimal()), None)
+    sizes = {name: int(n) for name in _SIZE_VARIABLES if (n := os.environ.get(name, "")).isdecimal()}
+    launched = next(iter(sizes.values()), None)
     if launched == 1 or not (launched or any(name in os.environ for name in _SIZELESS_LAUNCHERS)):
         return ALONE
     mpi = require("mpi4py.MPI", "mpi")
     if mpi.COMM_WORLD.Get_size() == 1:
         if launched:
             raise RuntimeError(
-                f"distributed: {launched} processes were started, but MPI sees only one. Start them with the mpiexec "
-                f"of the library that mpi4py loaded, which is {mpi.get_vendor()[0]}"
+                f"distributed: {next(iter(sizes))} says that {launched} processes were started, but MPI sees only one. "
+                f"Start them with the mpiexec of the library that mpi4py loaded, which is {mpi.get_vendor()[0]}. If "
+                f"each is meant to train alone, unset {' and '.join(sizes)}"
             )
         return ALONE
     job = Job(mpi.COMM_WORLD.Dup())  # so that the program's own messages never mix with kaiten's
+    job.shares.watch()
     _end_together(job, mpi)
     _share_cores(job.comm.Split_type(mpi.COMM_TYPE_SHARED))
     return job

@@ -106,6 +106,9 @@ class TrainingState:
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             self.restore(before)
             raise ValueError(f"{self.path}: does not fit this training: {error}") from None
+        except KeyboardInterrupt:
+            self.restore(before)
+            raise
 
     def compare(self, saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
         for part in ("optimizer", "schedule"):

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from . import functions as F
 from . import ranks
-from .core.array import NdArray, plain
 from .core.views import protect
 from .distributed import DataParallel
 from .nn import Module
-from .nn.common import Stateless
 from .optimizers import Optimizer
 from .resuming import layer_generators
+from .weighing import Part, combine
 
 
 class Team:
     NO_BATCH = object()
 
-    def __init__(self, model: Module, optimizer: Optimizer, loss: Callable[..., Any]) -> None:
+    def __init__(self, model: Module, optimizer: Optimizer) -> None:
         self.model, self.optimizer = model, optimizer
         self.job = optimizer._job if isinstance(optimizer, DataParallel) else ranks.ALONE
         self.parallel = optimizer if isinstance(optimizer, DataParallel) and self.job.size > 1 else None
-        self.function, self.settings = _opened(loss) if self.parallel else (loss, {})
         self.stopped = False  # whether the ranks have agreed to stop early
         self.trained = 0  # this rank's samples since the buffers were last averaged
 
@@ -77,34 +73,21 @@ class Team:
             raise KeyboardInterrupt
         return bool(flags.any())
 
-    def weight(self, target: Any, size: int) -> float:
-        """What this rank's loss is a mean over: its samples or, for kaiten's losses on labels, those that count."""
-        settings, is_caffe = self.settings, self.function is F.softmax_loss
-        if not self.parallel or not (is_caffe or self.function in (F.cross_entropy, F.nll_loss)):
-            return size
-        labels = np.asarray(plain(target))
-        if labels.dtype.kind not in "iu" or settings.get("normalization", "valid") != "valid":
-            return size
-        labels = labels[labels != (settings.get("ignore_label") if is_caffe else settings.get("ignore_index", -100))]
-        classes = settings.get("weight")
-        return labels.size if classes is None else float(np.asarray(plain(classes))[labels].sum())
-
-    def combine(self, size: int, weight: float, value: NdArray | None, training: bool) -> tuple[int, float]:
-        """The size and the loss of the whole batch. In `training`, the gradients become the whole batch's too."""
-        own = 0.0 if value is None else value.item()
-        if not self.parallel:
-            return size, own
-        sizes, weights, values = self.job.meet("training" if training else "validating", size, weight, own).T
-        is_sum = self.settings.get("reduction") == "sum" or self.settings.get("normalization") == "none"
-        if is_sum or not weights.any():
-            weights = np.ones(self.job.size)
+    def combine(self, part: Part, training: bool) -> Part:
+        """The whole batch, of which this rank has `part`. In `training`, the gradients become the whole batch's too."""
+        if not self.parallel and part.terms:
+            return part
+        parts = self.job.meet("training" if training else "validating", *part)
+        whole, weights = combine(parts)
         if training:
-            self.trained += size
-            for p in self.parallel._parameters() if is_sum else ():
-                p.grad = None if p.grad is None else p.grad * self.job.size
-            self.parallel.average_gradients(weights[self.job.rank])
-        counted = weights > 0  # the mean of nothing is NaN
-        return int(sizes.sum()), float(values[counted] @ weights[counted] / (1 if is_sum else weights.sum()))
+            self.trained += int(part.samples)
+            # The ranks' mean is the gradient of the whole, unless the loss is a sum or a rank's labels weigh nothing.
+            scale = float(weights.sum() / (whole.divisor if whole.terms else np.inf)) if weights.any() else 1
+            for p in self.optimizer._parameters() if scale != 1 else ():
+                p.grad = None if p.grad is None else p.grad * scale
+            if self.parallel:
+                self.parallel.average_gradients(weights[self.job.rank] if weights.any() else 1)
+        return whole
 
     def step(self) -> None:
         """Update, with the gradients that `combine` has averaged."""
@@ -126,10 +109,3 @@ class Team:
             buffer[...] = mean
         job.copy_from_first("averaging buffers", [b for b in differing if b.dtype.kind not in "fc"])
         self.trained = 0
-
-
-def _opened(loss: Callable[..., Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """The function behind a loss, and its settings, as far as they can be seen."""
-    if isinstance(loss, Stateless) and type(loss).forward is Stateless.forward:
-        return type(loss).function, {name: getattr(loss, name) for name in loss.settings}
-    return (loss.func, loss.keywords) if isinstance(loss, functools.partial) else (loss, {})

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
@@ -14,19 +11,21 @@ import numpy as np
 
 from . import ranks
 from .core.arguments import integer
-from .core.array import NdArray, asarray, plain
+from .core.array import NdArray, asarray
 from .core.mode import recording
 from .data import Batches
 from .distributed import _unwrapped
 from .history import History
+from .interrupts import Finally, finish
+from .modes import Modes
 from .nn import BatchNorm1d, BatchNorm2d, Module
 from .optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
 from .progress import Progress
 from .resuming import TrainingState
+from .stopping import DeferredInterrupt
 from .teamwork import Team
 from .trees import leaves
-
-Loss = Callable[[Any, Any], NdArray]
+from .weighing import Loss, Part, Scales, mean_loss
 
 
 def fit(
@@ -45,7 +44,10 @@ def fit(
 
     `train` and `validation` yield batches `(x, ..., target)`, as `kt.data.Batches` does; a tuple of whole arrays is cut
     into batches of about 64. Each step minimises `loss(model(x, ...), target)`. A layer that was put in eval mode by
-    itself stays so, and at the end the whole model is.
+    itself stays so, in later calls too. At the end the whole model is in eval mode, until it is trained again.
+
+    An epoch's loss is what its batches would have as one, so ignored labels and class weights count as in the loss.
+    kaiten's losses say what they are a mean over, and one of your own can, by returning `(mean, divisor)`.
 
     The `schedule` steps after each epoch, or after each batch if it is a `OneCycleLR`. A `ReduceLROnPlateau` watches
     the loss or, in mode "max", the accuracy: that of the validation if there is one.
@@ -61,7 +63,7 @@ def fit(
     rank's samples, and only rank 0 shows progress and touches the checkpoint.
     """
     epochs = integer("fit", "epochs", epochs, 0)
-    team = Team(model, optimizer, loss)
+    team = Team(model, optimizer)
     job = team.job
     has_norm = any(isinstance(module, BatchNorm1d | BatchNorm2d) for module in model.modules())
     train = _batches("train", train, epochs, job, shuffle=True, least=2 * job.size if has_norm else 2)
@@ -70,11 +72,11 @@ def fit(
         raise ValueError("fit: the schedule was made for another optimizer")
     loaders = dict(train=train, validation=validation)
     state = None if checkpoint is None else TrainingState(checkpoint, model, optimizer, schedule, loaders, job)
-    frozen = [module for module in model.modules() if model.training and not module.training]
     team.start(f"{epochs} epochs, validation={validation is not None}, checkpoint={state is not None}")
     history = History() if state is None else state.resume()
     done = min(len(history.get("loss", ())), epochs)
     steps = len(train) if isinstance(train, Sized) else None
+    modes, scales, interrupt = Modes(model), Scales(loss), DeferredInterrupt()
     shown = Progress(history, steps and steps * epochs, done * (steps or 0), progress and not job.rank)
 
     def after_step() -> None:
@@ -82,39 +84,45 @@ def fit(
             schedule.step()
         shown.bar.update()
 
-    try:
-        with contextlib.closing(shown), _deferred_interrupt() as check_interrupt:
+    with interrupt, Finally(shown.close):
+        try:
             for epoch in range(done, epochs):
                 shown.bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
-                model.train()
-                for module in frozen:
-                    module.training = False
+                modes.train()
                 team.part_generators()
-                metrics = _run_epoch(team, model, train, loss, optimizer, check_interrupt, after_step)
+                metrics = _run_epoch(team, train, scales, optimizer, interrupt.check, after_step)
                 team.average_buffers()
                 if validation is not None:
-                    measured = _run_epoch(team, model.eval(), validation, loss, None, check_interrupt, lambda: None)
+                    modes.rest()
+                    measured = _run_epoch(team, validation, scales, None, interrupt.check, lambda: None)
                     metrics |= {f"val_{name}": value for name, value in measured.items()}
-                if isinstance(schedule, ReduceLROnPlateau):
-                    watched = "accuracy" if schedule.mode == "max" else "loss"
-                    if watched not in metrics:
-                        raise ValueError("fit: a ReduceLROnPlateau in mode 'max' needs an accuracy, so class labels")
-                    schedule.step(metrics.get(f"val_{watched}", metrics[watched]))
-                elif schedule is not None and not schedule.per_batch:
-                    schedule.step()
-                for name, value in metrics.items():
-                    history.setdefault(name, [np.nan] * epoch).append(value)
+                _step_after_epoch(schedule, metrics)
+                history._add_epoch(metrics)
                 if state is not None:
                     state.save(history)
                 shown.end_epoch(metrics)
-            team.finish(check_interrupt)
-    except KeyboardInterrupt:
-        if job.size > 1 and not team.stopped:  # the other ranks may be anywhere in a step
+            team.finish(interrupt.check)
+            modes.rest()
+        except KeyboardInterrupt:
+            history.interrupted = True
+            finish(modes.rest)
+            if job.size > 1 and not team.stopped:  # the other ranks may be anywhere in a step
+                raise
+            team.average_buffers()
+        except Exception:
+            finish(modes.train)  # wherever it failed, the model is left ready for another try
             raise
-        history.interrupted = True
-        team.average_buffers()
-    model.eval()
     return history
+
+
+def _step_after_epoch(schedule: LRScheduler | None, metrics: dict[str, float]) -> None:
+    if isinstance(schedule, ReduceLROnPlateau):
+        watched = "accuracy" if schedule.mode == "max" else "loss"
+        if watched not in metrics:
+            raise ValueError("fit: a ReduceLROnPlateau in mode 'max' needs an accuracy, so class labels")
+        schedule.step(metrics.get(f"val_{watched}", metrics[watched]))
+    elif schedule is not None and not schedule.per_batch:
+        schedule.step()
 
 
 def _is_array(item: Any) -> bool:
@@ -139,18 +147,17 @@ def _batches(
 
 def _run_epoch(
     team: Team,
-    model: Module,
     batches: Iterable[Any],
-    loss: Loss,
+    scales: Scales,
     optimizer: Optimizer | None,
     check_interrupt: Callable[[], object],
     after: Callable[[], object],
 ) -> dict[str, float]:
-    """One pass over `batches`, which trains if there is an optimizer. Returns the mean loss, and any accuracy."""
-    samples = labelled = correct = 0
-    total = 0.0
+    """One pass over `batches`, which trains if there is an optimizer. Returns the loss, and any accuracy."""
+    parts: list[Part] = []
+    labelled = correct = unjudged = 0
     for batch in team.in_step(batches, check_interrupt):
-        size, weight, value = 0, 0.0, None
+        size, part, value = 0, Part(), None
         if batch is not team.NO_BATCH:
             if not isinstance(batch, tuple | list) or len(batch) < 2:
                 raise TypeError(
@@ -160,62 +167,26 @@ def _run_epoch(
             size = len(asarray(inputs[0] if _is_array(inputs[0]) else leaves(inputs)[0]))
         if size or team.job.size == 1:
             with recording(optimizer is not None):
-                output = model(*inputs)
-                value = loss(output, target)
-            weight = team.weight(target, size)
-            if (hits := _hits(output, target, loss)) is not None:
+                value, part, hits = scales.weigh(team.model(*inputs), target, size)
+            if hits is None:
+                unjudged += size
+            else:
                 labelled, correct = labelled + hits.size, correct + int(hits.sum())
+        if scales.has_guessed and team.job.size > 1:
+            scales.warn("the ranks may train differently from one process")
         if optimizer is not None:
             optimizer.zero_grad()
             if value is not None:
                 value.backward()
-        size, mean = team.combine(size, weight, value, optimizer is not None)
+        parts.append(team.combine(part, optimizer is not None))
         if optimizer is not None:
-            if not samples and all(p.grad is None for group in optimizer.param_groups for p in group["params"]):
+            if len(parts) == 1 and parts[0].terms and all(p.grad is None for p in optimizer._parameters()):
                 raise ValueError("fit: no parameter of the optimizer got a gradient; was it made for another model?")
             team.step()
-        samples, total = samples + size, total + size * mean
         after()
-    if not samples:
+    if not any(part.samples for part in parts):
         raise ValueError(f"fit: there are no {'validation' if optimizer is None else 'training'} samples")
-    labelled, correct = team.job.meet("ending an epoch", labelled, correct).sum(0).tolist()
-    return {"loss": total / samples} | ({"accuracy": correct / labelled} if labelled else {})
-
-
-def _hits(output: Any, target: Any, loss: Loss) -> Any:
-    """Whether each label has the highest score, if the output is class scores for these labels."""
-    if not isinstance(output, NdArray) or not isinstance(target, np.ndarray | NdArray | list) or output.ndim < 2:
-        return None
-    labels = np.asarray(plain(target))
-    if labels.dtype.kind not in "iu" or output.shape[1] < 2 or labels.shape != output.shape[:1] + output.shape[2:]:
-        return None
-    if output.ndim > 2 and labels.shape == output.shape[:-1]:
-        return None  # the classes could as well be on the last axis
-    ignored = getattr(loss, "ignore_index", getattr(loss, "ignore_label", None))
-    return (output.argmax(1) == labels)[(labels >= 0) & (labels < output.shape[1]) & (labels != ignored)]
-
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], None]]:
-    """Hold Ctrl-C back until the function that this yields is called, so that no update is left half made."""
-    pressed: list[int] = []
-
-    def check() -> None:
-        if pressed:
-            raise KeyboardInterrupt
-
-    def remember(number: int, frame: object) -> None:
-        check()  # a second Ctrl-C does not wait
-        pressed.append(number)
-
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if ours:
-        signal.signal(signal.SIGINT, remember)
-    try:
-        yield check
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+    if scales.is_in_doubt and len(parts) > 1:
+        scales.warn("the history may count labels that the loss leaves out")
+    labelled, correct, unjudged = team.job.meet("ending an epoch", labelled, correct, unjudged).sum(0).tolist()
+    return {"loss": mean_loss(parts)} | ({"accuracy": correct / labelled} if labelled and not unjudged else {})

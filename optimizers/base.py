@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Optimizer:
     """
 
     _largest = 0
+    # Called before gradients are used: with the optimizer or, for clipping, the parameters. A job of ranks fills them.
+    _before_step: ClassVar[list[Callable[["Optimizer"], object]]] = []
+    _before_clipping: ClassVar[list[Callable[[Iterable[NdArray]], object]]] = []
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -113,6 +116,8 @@ class Optimizer:
         if closure is not None:
             with recording():
                 loss = closure()
+        for check in Optimizer._before_step:
+            check(self)
         uninterrupted(self._update_all)
         return loss
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kaiten import ranks
 from kaiten.core.arguments import number
 from kaiten.core.array import NdArray
 from kaiten.core.types import Plain
 from kaiten.interrupts import errstate
 
+from .base import Optimizer
+
 
 def _gradients(parameters: NdArray | Iterable[NdArray]) -> list[Plain]:
     distinct = dict.fromkeys([parameters] if isinstance(parameters, NdArray) else parameters)
-    for optimizer in ranks.current().optimizers():  # in a job, it is the mean over the ranks that is clipped
-        if any(p in distinct for p in optimizer._parameters()):
-            optimizer.average_gradients()
+    for prepare in Optimizer._before_clipping:
+        prepare(distinct)
     return [p.grad for p in distinct if p.grad is not None]
 
 

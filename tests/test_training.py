@@ -1,3 +1,6 @@
+import copy
+import functools
+import itertools
 import signal
 
 import numpy as np
@@ -8,6 +11,7 @@ import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn, optimizers
 from tests.helpers import close, normal
+from tests.test_interrupts import interrupt, switches, throw
 
 X = normal(50, 4, dtype=np.float32)
 Y = (X[:, 0] > X[:, 1]).astype(int)
@@ -164,3 +168,116 @@ def test_a_frozen_layer_stays_frozen_and_ignored_labels_do_not_count():
         progress=False,
     )
     assert (history["accuracy"], model[0].num_batches_tracked.item()) == ([1, 1], 0)
+
+
+def fit_still(model, batches, loss=F.mse_loss, **options):
+    return kt.fit(model, optimizers.SGD(model.parameters(), 0), batches, loss=loss, epochs=1, progress=False, **options)
+
+
+PADDED = np.where(np.arange(50) % 20 < 11, -100, Y)  # whole batches of 8 are ignored
+WEIGHT = np.array([0.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    ("loss", "labels"),
+    [
+        (nn.CrossEntropyLoss(), PADDED),
+        (nn.CrossEntropyLoss([1.0, 5.0]), PADDED),
+        (nn.CrossEntropyLoss(WEIGHT), np.sort(Y)),
+        (nn.CrossEntropyLoss(WEIGHT, label_smoothing=0.2), np.sort(Y)),
+        (functools.partial(F.cross_entropy, reduction="sum"), PADDED),
+        (lambda y, t: F.nll_loss(F.log_softmax(y), t), PADDED),
+        (kt.compile(lambda y, t: F.cross_entropy(y, t)), PADDED),
+        (nn.SoftmaxWithLoss(ignore_label=-100), PADDED),
+        (nn.SoftmaxWithLoss(ignore_label=-100, normalization="full"), PADDED),
+        (lambda y, t: F.cross_entropy(y, t) + 0.1 * (y**2).mean(), Y),
+        (lambda y, t: ((y[:, 0] - t) ** 2).mean(), Y),
+    ],
+)
+def test_an_epoch_has_the_figures_of_one_batch(loss, labels, tmp_path):
+    model, batches = nn.Linear(4, 2), kt.data.Batches(X, labels, batch_size=8)
+    history = fit_still(model, batches, loss, validation=batches, checkpoint=tmp_path / "s")
+    close(history["loss"] + history["val_loss"], [loss(model(X), labels).item()] * 2, 1e-5)
+    assert history["accuracy"] == [np.mean((model(X).argmax(1) == labels)[labels >= 0])]
+    assert (tmp_path / "s").exists()
+
+
+def test_a_loss_may_give_its_divisor_and_a_guess_is_reported():
+    def masked(y, t):
+        return F.mse_loss(y[t >= 0], y.data[t >= 0] * 0) * 2
+
+    model, batches = nn.Linear(4, 2), kt.data.Batches(X, PADDED, batch_size=8)
+    history = fit_still(model, batches, lambda y, t: (masked(y, t), (t >= 0).sum()))
+    close(history["loss"], [masked(model(X), PADDED).item()], 1e-5)
+    with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
+        history = fit_still(model, batches, lambda y, t: 2 * F.cross_entropy(y, t))
+    close(history["loss"], [2 * F.cross_entropy(model(X), PADDED).item()], 1e-5)
+    with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
+        fit_still(model, batches, lambda y, t: F.cross_entropy(y, t, reduction="none").sum())
+
+
+def test_accuracy_leaves_out_the_padding_of_sequences():
+    model, x, labels = nn.Linear(4, 3), X.reshape(10, 5, 4), np.arange(50).reshape(10, 5) ** 2 // 7 % 3
+    history = fit_still(model, (x, labels), lambda y, t: F.cross_entropy(y.reshape(-1, 3), t.ravel(), ignore_index=0))
+    assert history["accuracy"] == [np.mean((model(x).argmax(-1) == labels)[labels != 0])]
+
+
+def test_a_binary_classifier_has_an_accuracy_unless_its_targets_are_soft():
+    model, loss = nn.Linear(4, 1), nn.BCEWithLogitsLoss()
+    assert fit_still(model, (X, Y[:, None]), loss)["accuracy"] == [np.mean((model(X)[:, 0] > 0) == Y)]
+    assert "accuracy" not in fit_still(model, [(X, Y[:, None]), (X, Y[:, None] * 0.9)], loss)
+
+
+def modes_in_fit(model):
+    seen = []
+    fit_still(model, [(X, X)], lambda y, t: seen.extend(m.training for m in model.modules()) or F.mse_loss(y, t))
+    assert not any(m.training for m in model.modules())
+    return seen
+
+
+def test_fit_remembers_which_layers_the_user_froze():
+    model = nn.Sequential(nn.BatchNorm1d(4).eval(), nn.Linear(4, 4))
+    for again in (lambda: model, lambda: model, model.eval, lambda: copy.deepcopy(model)):
+        assert modes_in_fit(again()) == [True, False, True]
+    assert modes_in_fit(nn.Sequential(model, nn.Dropout())) == [True, True, False, True, True]
+    assert modes_in_fit(model.train()) == [True, True, True]
+    model[0].eval()
+    assert modes_in_fit(model) == [True, False, True]
+    assert modes_in_fit(nn.Sequential(model.eval(), nn.Dropout())) == [True, False, False, False, True]
+    assert modes_in_fit(model) == [True, True, True]
+
+
+def test_an_error_in_validation_thaws_nothing():
+    model = nn.Sequential(nn.BatchNorm1d(4).eval(), nn.Linear(4, 4))
+    with pytest.raises(ValueError, match="never broadcasts"):
+        fit_still(model, [(X, X)], validation=[(X, Y)])
+    assert modes_in_fit(model) == [True, False, True]
+
+
+def test_a_checkpoint_whose_schedule_has_no_rates_resumes_exactly(tmp_path):
+    train(epochs=2, checkpoint=tmp_path / "s")
+    state = kt.load(tmp_path / "s")
+    del state["schedule"]["group_lrs"]
+    kt.save(tmp_path / "s", state)
+    np.testing.assert_equal(train(checkpoint=tmp_path / "s")[0].state_dict(), train()[0].state_dict())
+
+
+def press_twice():
+    signal.raise_signal(signal.SIGINT)
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("press", [throw, press_twice])
+def test_ctrl_c_anywhere_in_fit_leaves_modes_handler_and_history_whole(press):
+    settings, histories = switches(), []
+    for position in itertools.count(0, 499):
+        model = nn.Sequential(nn.Dropout().eval(), nn.Linear(4, 4))
+        work = functools.partial(fit_still, model, [(X, Y)], F.cross_entropy, validation=[(X, Y)])
+        before = len(histories)
+        interrupt(lambda work=work: histories.append(work()), position, press)
+        assert switches() == settings
+        assert modes_in_fit(model) == [True, False, True]
+        if len(histories) > before and not histories[-1].interrupted:
+            break
+    assert {len(history) for history in histories} <= {0, 4}
+    assert len(histories) > 10

@@ -16,6 +16,7 @@ from kaiten.core.types import ArrayLike, Plain, Value
 from ..activation.softmax import log_probabilities, log_softmax, softmax
 from ..extremes import weigh
 from .common import REDUCTIONS, paired, reduce
+from .reports import class_hits, reported
 
 
 class CrossEntropy(Primitive):
@@ -51,6 +52,12 @@ class _Labelled:
         self.kept: Any = self.labels != ignored
         if not self.kept.all():
             self.scores, self.labels = self.scores[self.kept], self.labels[self.kept]
+        self.hits = class_hits(self.scores, self.labels)
+
+    def fused_loss(self, reduction: str, count: int) -> NdArray:
+        """The cross-entropy of `scores`: their sum, or that over `count`."""
+        loss = CrossEntropy(max(count, 1) if reduction == "mean" else 1)(self.scores, self.labels)
+        return reported(loss, reduction, count, loss, self.hits)
 
     def likelihood_loss(
         self, op: str, logs: NdArray, weight: NdArray | None, reduction: str, smoothing: float = 0
@@ -63,8 +70,9 @@ class _Labelled:
         if smoothing:
             uniform = -(logs if weight is None else weigh(weight, logs)).mean(1)
             losses = uniform if smoothing == 1 else (1 - smoothing) * losses + smoothing * uniform
+        losses = reduce(op, losses, reduction, count, self.hits)
         if reduction != "none":
-            return reduce(op, losses, reduction, count)
+            return losses
         everywhere = asarray(np.zeros(len(self.kept), losses.dtype)).copy()
         everywhere[self.kept] = losses
         return everywhere.reshape(self.shape)
@@ -119,7 +127,7 @@ def cross_entropy(
         return reduce(op, -weigh(shares, log_softmax(x, axis)).sum(axis), reduction)
     rows = _Labelled(op, x, target, axis, integer(op, "ignore_index", ignore_index))
     if weight is None and not smoothing and reduction != "none" and len(rows.labels):
-        return CrossEntropy(len(rows.labels) if reduction == "mean" else 1)(rows.scores, rows.labels)
+        return rows.fused_loss(reduction, len(rows.labels))
     return rows.likelihood_loss(op, log_softmax(rows.scores), weight, reduction, smoothing)
 
 
@@ -158,7 +166,6 @@ def softmax_loss(
     axis = axis_of(op, axis, x.shape)
     rows = _Labelled(op, x, labels, axis, None if ignore_label is None else integer(op, "ignore_label", ignore_label))
     divisors = {"valid": len(rows.labels), "full": len(rows.kept), "batch_size": math.prod(x.shape[:axis]), "none": 1}
-    loss = CrossEntropy(max(divisors[choice(op, "normalization", normalization, divisors)], 1))(
-        rows.scores, rows.labels
-    )
+    divisor = divisors[choice(op, "normalization", normalization, divisors)]
+    loss = rows.fused_loss("sum" if normalization == "none" else "mean", divisor)
     return (loss, softmax(x.detach(), axis)) if return_probabilities else loss

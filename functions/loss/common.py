@@ -5,17 +5,19 @@ from kaiten.core.array import NdArray, asarray
 from kaiten.core.types import ArrayLike
 from kaiten.interrupts import errstate
 
+from .reports import Hits, reported
+
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def reduce(op: str, losses: NdArray, reduction: str, count: ArrayLike = None) -> NdArray:
+def reduce(op: str, losses: NdArray, reduction: str, count: ArrayLike = None, hits: Hits | None = None) -> NdArray:
     """Apply `reduction`. The mean is over `count`, by default all elements; as in PyTorch, that of nothing is NaN."""
-    if choice(op, "reduction", reduction, REDUCTIONS) == "none":
-        return losses
-    if reduction == "sum":
-        return losses.sum()
-    with errstate(invalid="ignore"):
-        return losses.sum() / (losses.size if count is None else count)
+    count = losses.size if count is None else count
+    result = total = losses if choice(op, "reduction", reduction, REDUCTIONS) == "none" else losses.sum()
+    if reduction == "mean":
+        with errstate(invalid="ignore", divide="ignore"):
+            result = total / count
+    return reported(result, reduction, count, total, hits)
 
 
 def paired(op: str, x: ArrayLike, target: ArrayLike) -> tuple[NdArray, NdArray]:

@@ -12,6 +12,7 @@ from kaiten.interrupts import errstate
 from ..activation.smooth import bnll
 from ..extremes import weigh
 from .common import REDUCTIONS, paired, reduce
+from .reports import binary_hits
 
 
 @in_single_precision
@@ -83,7 +84,7 @@ def binary_cross_entropy_with_logits(
         return asarray(weigh(factors, losses))
 
     losses = weighted(weigh(target, bnll(-x)), "pos_weight", pos_weight) + weigh(1 - target, bnll(x))
-    return reduce(op, weighted(losses, "weight", weight), reduction)
+    return reduce(op, weighted(losses, "weight", weight), reduction, hits=binary_hits(x, target, weight))
 
 
 @in_single_precision

@@ -1,7 +1,6 @@
 """`Batches`."""
 
 import warnings
-import weakref
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..core.arguments import integer
 from ..core.array import asarray
 from ..core.random import Seed, generator
 from ..core.types import ArrayLike, Plain
+from ..shares import Loop
 
 
 class Batches:
@@ -45,10 +45,11 @@ class Batches:
         return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[tuple[Plain, ...]]:
-        if self.shard and (job := ranks.current()).size > 1:
+        if (job := ranks.current()).size > 1 and self.shard:
             yield from self._parts(job)
         else:
-            order = self._order()
+            order, loop = self._order(), Loop()
+            job.shares.whole_loops.add(loop)
             yield from (self._take(order, start, count) for start, count in self._spans())
 
     def _order(self) -> Plain | None:
@@ -67,19 +68,8 @@ class Batches:
         self._compare_ranks(job)
         job.part_generators()
         order = job.broadcast("shuffling", None if job.rank else self._order())
-        shares, loop = job.shares, object()
-        is_uneven = any(count % job.size for _, count in self._spans())
-        try:
-            for start, count in self._spans():
-                counts = [count // job.size + (rank < count % job.size) for rank in range(job.size)]
-                batch = self._take(order, start + sum(counts[: job.rank]), counts[job.rank])
-                shares.deal(loop, counts, batch[0])
-                if is_uneven and not start and len(self) > 1:
-                    shares.uneven_epoch = weakref.ref(batch[0])
-                yield batch
-        finally:
-            shares.loops.pop(loop, None)
-        shares.change([shares.even, *shares.loops.values()][-1])  # back to those of any loop around this one
+        for start, count in job.shares.deal(self._spans()):
+            yield self._take(order, start, count)
 
     def _compare_ranks(self, job: ranks.Job) -> None:
         """Cutting up data that was already divided among the ranks would leave most of it out."""

@@ -63,6 +63,7 @@ class Module:
     """
 
     training = True
+    _mode_in_fit: bool | None = None  # `kt.fit` leaves all in eval mode, and here the mode that it trained this in
     _buffer_names: Mapping[str, bool] = {}  # each with whether it is saved
 
     _displaced: frozenset[str] = frozenset()  # names that held a Parameter, and now hold some other array
@@ -184,6 +185,8 @@ class Module:
 
         def switch() -> None:
             self.training = bool(mode)
+            if mode or self._mode_in_fit:
+                vars(self).pop("_mode_in_fit", None)
             with Setting(_switching, (*above, id(self))):
                 for child in self.children():
                     if id(child) not in above:  # a child may link back to its parent

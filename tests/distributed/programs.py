@@ -109,6 +109,29 @@ def inner_loop():
     return model.state_dict()
 
 
+def with_validation():
+    """Batches that get no gradient, in a loop of their own, are no reason for a warning."""
+    model, optimizer = start()
+    for _ in range(2):
+        for x, y in ragged():
+            optimizer.zero_grad(set_to_none=False)
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+        for x, y in Batches(X, Y, batch_size=4):
+            with kt.no_grad():
+                F.cross_entropy(model(x), y, reduction="sum")
+    alone = optimizers.SGD(model.parameters(), 0.1)
+    kt.seed(0)
+    kt.fit(model, alone, Batches(X, Y, batch_size=7, shard=False), loss=F.cross_entropy, epochs=1, progress=False)
+    return model.state_dict()
+
+
+def masked_mean(y, labels):
+    mask = labels >= 0
+    return ((y**2).sum(1) * mask).sum() / max(mask.sum(), 1), mask.sum()
+
+
+PADDED = np.where(np.arange(50) % 10 < 6, -100, Y)
 SAME_AS_ALONE = {
     "halves": lambda: by_hand(48, 12),
     "ragged": lambda: by_hand(47, 12),
@@ -119,7 +142,13 @@ SAME_AS_ALONE = {
     "fit_on_arrays": lambda: fitted((np.tile(X, (3, 1))[:130], np.tile(Y, 3)[:130])),
     "summed_loss": lambda: fitted(ragged(), functools.partial(F.cross_entropy, reduction="sum")),
     "class_weights": lambda: fitted(ragged(), nn.CrossEntropyLoss([1.0, 5.0, 0.2])),
-    "ignored_labels": lambda: fitted(Batches(X, np.where(np.arange(50) % 10 < 6, -100, Y), batch_size=10)),
+    "ignored_labels": lambda: fitted(Batches(X, PADDED, batch_size=10)),
+    "ignored_batches": lambda: fitted(Batches(X, PADDED, batch_size=5)),
+    "lambda": lambda: fitted(ragged(), lambda y, t: F.cross_entropy(y, t, ignore_index=0), ragged()),
+    "compiled_sum": lambda: fitted(ragged(), kt.compile(nn.CrossEntropyLoss(reduction="sum"))),
+    "zero_weight": lambda: fitted(ragged(), nn.CrossEntropyLoss([0, 1, 5.0], label_smoothing=0.2), ragged()),
+    "own_divisor": lambda: fitted(ragged(PADDED), masked_mean, ragged(PADDED)),
+    "with_validation": with_validation,
     **{f.__name__: f for f in (own_loader, unused_parameters, dtypes_and_closure, changed_after_averaging, inner_loop)},
 }
 
@@ -153,19 +182,40 @@ def mistakes():
     with warnings.catch_warnings(record=True, action="always") as caught:
         list(Batches(X[:48] + rank(), batch_size=6))
     assert ["holds other data" in str(w.message) for w in caught] == [True] * bool(rank())
-    stored = list(ragged())
-    F.cross_entropy(model(stored[0][0]), stored[0][1]).backward()
-    with pytest.warns(UserWarning, match="stored before their use"):
-        optimizer.step()
-    for (x, y), _ in itertools.pairwise(Batches(X[:7], Y[:7], batch_size=6)):
-        F.cross_entropy(model(x), y).backward()
-        with pytest.warns(UserWarning, match="still in use"):
+
+    def train(batches, loss=F.cross_entropy, optimizer=optimizer):
+        for x, y in batches:
+            optimizer.zero_grad()
+            loss(model(x), y).backward()
             optimizer.step()
-    for (x, y), _ in zip(ragged(), Batches(X, batch_size=6)):
-        F.cross_entropy(model(x), y).backward()
-        with pytest.warns(UserWarning, match="two loops"):
-            optimizer.step()
-        break
+
+    def own(y, labels):
+        return (y**2).mean()
+
+    def converted():
+        return ((x * 2, y) for x, y in Batches(X[:47], Y[:47], batch_size=6))
+
+    def peeking():
+        for batch in Batches(X[:6], Y[:6], batch_size=6):
+            next(iter(ragged()))
+            yield batch
+
+    idle = optimizers.SGD(model.parameters(), 0)
+    for message, mistake in [
+        ("stored before their use", lambda: train(list(converted()), own)),
+        ("still in use", lambda: train((batch for batch, _ in itertools.pairwise(converted())), own)),
+        ("two loops", lambda: train((batch for batch, _ in zip(converted(), ragged())), own)),
+        ("two loops", lambda: train(peeking(), own)),
+        ("is a sum", lambda: train(converted(), nn.CrossEntropyLoss(reduction="sum"))),
+        ("ignored or weighted", lambda: train(converted(), nn.CrossEntropyLoss([1.0, 5.0, 0.2]))),
+        ("SGD: Batches gives each rank", lambda: train(converted(), optimizer=idle)),
+        ("SGD: Batches gives each rank", lambda: train(list(converted()), optimizer=idle)),
+        ("cannot tell what the loss", lambda: fitted(ragged(), own)),
+    ]:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            mistake()
+        assert any(message in str(each.message) for each in caught), message
+    optimizer.zero_grad()
     with pytest.raises(ValueError, match="wrap it in DataParallel"):
         kt.fit(model, optimizer.optimizer, ragged(), loss=F.cross_entropy, epochs=1, progress=False)
     with ThreadPoolExecutor() as pool, pytest.raises(RuntimeError, match="only the thread that joined"):

@@ -111,6 +111,16 @@ def test_under_mpiexec_a_missing_mpi4py_is_an_error(tmp_path):
     assert 'pip install ".[mpi]"' in launch(tmp_path, 2, "-c", code, succeeds=False)
 
 
+def test_a_launcher_that_mpi_does_not_see_is_named():
+    pytest.importorskip("mpi4py")
+    code = """
+        import os, pytest, kaiten
+        os.environ["SLURM_STEP_NUM_TASKS"] = "4"
+        print(pytest.raises(RuntimeError, kaiten.distributed.rank).value)
+    """
+    assert "unset SLURM_STEP_NUM_TASKS" in run_python(code)
+
+
 def test_the_example(tmp_path):
     printed = launch(tmp_path, 2, ROOT / "examples/data_parallel.py", "--epochs", 4)
     assert printed.count("test accuracy on 2 ranks: 0.9") == 1

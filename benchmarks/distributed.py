@@ -14,7 +14,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from kaiten import distributed, optimizers, ranks
+from kaiten import distributed, optimizers
+from kaiten.distributed.job import BUFFER_BYTES, join
 
 from .frameworks import Kaiten
 from .report import table
@@ -62,12 +63,12 @@ def measure(job, name):
 
 def network_seconds(size, bandwidth, latency, count=MODELLED_RANKS):
     """A step's meeting, and then for each buffer a reduce-scatter and an allgather by halving and doubling."""
-    messages = math.log2(count) * (1 + 2 * math.ceil(size / ranks.BUFFER_BYTES))
+    messages = math.log2(count) * (1 + 2 * math.ceil(size / BUFFER_BYTES))
     return messages * latency + 2 * (count - 1) / count * size / bandwidth
 
 
 def report():
-    job, measured, modelled = ranks.join(), [], []
+    job, measured, modelled = join(), [], []
     for name in NAMES:
         alone, silent, together, size = measure(job, name)
         measured.append([name, f"{size / 1e6:.2f}", f"{1000 * alone:.2f}", f"{silent:.0%}", f"{together:.0%}"])

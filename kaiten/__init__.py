@@ -28,14 +28,16 @@ finally:
 
 from . import data, distributed, formats, nn, plot  # noqa: E402
 from .formats.checkpoint import load, save  # noqa: E402
-from .history import History  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
 from .notebook.summarizing import summary  # noqa: E402
 from .program.compiling import compile  # noqa: E402
 from .program.steps import Program  # noqa: E402
 from .program.tracer import trace  # noqa: E402
-from .training import fit  # noqa: E402
+from .released_paths import install as _install_released_paths  # noqa: E402
+from .training import History, fit  # noqa: E402
+
+_install_released_paths()
 
 __version__ = "0.1.0"
 

@@ -23,17 +23,14 @@ MODULES = sorted(set(MODULES))
 
 # A part may import only from itself and from the rows above it.
 LAYERS = [
-    {"interrupts"},
+    {"interrupts", "released_paths"},
     {"runtime", "trees", "markup", "extras"},
     {"core"},
     {"functions", "transforms", "recomputation"},
     {"nn", "optimizers", "checking"},
-    {"shares"},
-    {"ranks"},
-    {"program", "plot", "distributed", "data"},
-    {"formats", "notebook", "history"},
-    {"resuming", "progress", "weighing", "modes", "stopping"},
-    {"teamwork"},
+    {"program", "plot", "distributed"},
+    {"data"},
+    {"formats", "notebook"},
     {"training"},
     {"demo"},
     {"cli"},

@@ -1,9 +1,13 @@
 """Pickles name classes by module. These were made by the version that their folder names, and are never rewritten."""
 
+import importlib
 import pickle
+
+import pytest
 
 import kaiten as kt
 from kaiten import distributed, optimizers
+from kaiten.released_paths import MOVED
 from tests.helpers import ROOT
 
 
@@ -18,3 +22,12 @@ def test_a_pickle_of_what_training_uses():
     for each in (schedule, fresh, fresh):
         each.step()
     assert schedule.state_dict() == fresh.state_dict()
+
+
+@pytest.mark.parametrize(("old", "new"), [(old, new) for old, homes in MOVED.items() for new in homes])
+def test_an_old_path_finds_what_its_new_modules_define(old, new):
+    module = importlib.import_module(old)
+    defined = {name: x for name, x in vars(importlib.import_module(new)).items() if getattr(x, "__module__", "") == new}
+    assert defined
+    assert {name: getattr(module, name) for name in defined} == defined
+    assert not hasattr(module, "missing")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import ranks
 from ..core.arguments import integer
 from ..core.array import asarray
 from ..core.random import Seed, generator
 from ..core.types import ArrayLike, Plain
-from ..shares import Loop
+from ..distributed.job import Job, current
+from ..distributed.shares import Loop
 
 
 class Batches:
@@ -45,7 +45,7 @@ class Batches:
         return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[tuple[Plain, ...]]:
-        if (job := ranks.current()).size > 1 and self.shard:
+        if (job := current()).size > 1 and self.shard:
             yield from self._parts(job)
         else:
             order, loop = self._order(), Loop()
@@ -64,14 +64,14 @@ class Batches:
         # A batch is always a copy, so that changing it in place cannot change the data set.
         return tuple(a[rows].copy() if order is None else a[order[rows]] for a in self.arrays)
 
-    def _parts(self, job: ranks.Job) -> Iterator[tuple[Plain, ...]]:
+    def _parts(self, job: Job) -> Iterator[tuple[Plain, ...]]:
         self._compare_ranks(job)
         job.part_generators()
         order = job.broadcast("shuffling", None if job.rank else self._order())
         for start, count in job.shares.deal(self._spans()):
             yield self._take(order, start, count)
 
-    def _compare_ranks(self, job: ranks.Job) -> None:
+    def _compare_ranks(self, job: Job) -> None:
         """Cutting up data that was already divided among the ranks would leave most of it out."""
         length = len(self.arrays[0])
         glimpses = [a.flat[:: a.size // 61 + 1] for a in self.arrays if a.dtype.kind in "biufc"]

@@ -13,9 +13,9 @@ import pytest
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import nn, optimizers, ranks
+from kaiten import nn, optimizers
 from kaiten.data import Batches
-from kaiten.distributed import DataParallel, rank, size
+from kaiten.distributed import DataParallel, job, rank, size
 from tests.helpers import normal
 
 X = normal(50, 4, dtype=np.float32)
@@ -76,14 +76,14 @@ def unused_parameters():
 
 
 def dtypes_and_closure():
-    ranks.BUFFER_BYTES = 24
+    job.BUFFER_BYTES = 24
     weights = [nn.Parameter(np.full(shape, 1 + rank(), dtype)) for shape in [(), (3, 4), (0,)] for dtype in "efdF"]
     optimizer = DataParallel(optimizers.SGD(weights[:2], 0.5))
     optimizer.add_param_group({"params": weights[2:]})
     for (x,) in Batches(np.full(6, 0.5), batch_size=6):
         optimizer.step(lambda x=x: sum(x.mean() * (w * (1 + 1j)).real.sum() for w in weights).backward())
     assert [w.grad.dtype for w in weights] == [w.dtype for w in weights]
-    ranks.BUFFER_BYTES = 1 << 24
+    job.BUFFER_BYTES = 1 << 24
     return {str(i): w.data for i, w in enumerate(weights)}
 
 

@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from .interrupts import Guarded
+from ..interrupts import Guarded
 
 
 class DeferredInterrupt(Guarded):

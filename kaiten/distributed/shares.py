@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .core.array import NdArray, plain
-from .functions import _ops
-from .optimizers import Optimizer
+from ..core.array import NdArray, plain
+from ..functions import _ops
+from ..optimizers import Optimizer
 
 Split = tuple[float, ...]  # each rank's share of a batch
 

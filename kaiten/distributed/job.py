@@ -20,10 +20,10 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from .core.random import generator
-from .core.types import Plain
-from .extras import require
-from .runtime import buffers, threads
+from ..core.random import generator
+from ..core.types import Plain
+from ..extras import require
+from ..runtime import buffers, threads
 from .shares import Shares
 
 T = TypeVar("T")

@@ -1,8 +1,4 @@
-"""Data-parallel training on MPI. `mpiexec -n 4 python train.py` runs four ranks, and `python train.py` runs one.
-
-The first use of any name here joins the job. From then on `Batches` gives each rank its part of every batch, the ranks
-on one host share its cores, and an exception on one rank ends them all.
-"""
+"""`DataParallel`, the optimizer that steps on the mean of all ranks' gradients."""
 
 from __future__ import annotations
 
@@ -14,23 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from . import ranks
-from .core.arguments import number
-from .core.array import NdArray
-from .core.views import protect
-from .optimizers import Optimizer
-
-__all__ = ["DataParallel", "rank", "size"]
-
-
-def rank() -> int:
-    """This process's number, from 0 to `size() - 1`."""
-    return ranks.join().rank
-
-
-def size() -> int:
-    """How many processes `mpiexec` started, or 1 without it."""
-    return ranks.join().size
+from ..core.arguments import number
+from ..core.array import NdArray
+from ..core.views import protect
+from ..optimizers import Optimizer
+from .job import checksum, describe, join
 
 
 class DataParallel(Optimizer):
@@ -51,7 +35,7 @@ class DataParallel(Optimizer):
         if not isinstance(optimizer, Optimizer) or isinstance(optimizer, DataParallel):
             raise TypeError(f"DataParallel: wraps an optimizer such as SGD or Adam, got {type(optimizer).__name__}")
         self.optimizer = optimizer
-        self._job = job = ranks.join()
+        self._job = job = join()
         self._averaged: list[weakref.ref[Any]] = []  # the gradients that the last mean left
         self._probed = 0
         if job.size > 1:
@@ -121,12 +105,12 @@ class DataParallel(Optimizer):
         grads = [p._grad for p in parameters]
         used = np.array([g is not None and weight > 0 for g in grads])
         # Gradients that were averaged need no second trip, unless the ranks have since changed them in different ways.
-        content = np.nan if self._has_new_gradients() else ranks.checksum(g for g in grads if g is not None)
+        content = np.nan if self._has_new_gradients() else checksum(g for g in grads if g is not None)
         rates = ", ".join(f"{group.get('lr', 0):.6g}" for group in self.param_groups)
         weights, patterns, contents, probes, densities = job.meet(
             "averaging gradients",
             *(weight, zlib.crc32(used.tobytes()), content, self._probe(parameters), density),
-            same=f"the learning rates [{rates}] for {ranks.describe(parameters)}",
+            same=f"the learning rates [{rates}] for {describe(parameters)}",
         ).T
         self._probed += 1
         if (1 - 1e-3) * probes.max() > probes.min() + 1e-6:

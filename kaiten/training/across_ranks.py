@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from . import ranks
-from .core.views import protect
-from .distributed import DataParallel
-from .nn import Module
-from .optimizers import Optimizer
+from ..core.views import protect
+from ..distributed import DataParallel
+from ..distributed.job import ALONE, checksum, current, describe
+from ..nn import Module
+from ..optimizers import Optimizer
 from .resuming import layer_generators
 from .weighing import Part, combine
 
@@ -21,7 +21,7 @@ class Team:
 
     def __init__(self, model: Module, optimizer: Optimizer) -> None:
         self.model, self.optimizer = model, optimizer
-        self.job = optimizer._job if isinstance(optimizer, DataParallel) else ranks.ALONE
+        self.job = optimizer._job if isinstance(optimizer, DataParallel) else ALONE
         self.parallel = optimizer if isinstance(optimizer, DataParallel) and self.job.size > 1 else None
         self.stopped = False  # whether the ranks have agreed to stop early
         self.trained = 0  # this rank's samples since the buffers were last averaged
@@ -38,7 +38,7 @@ class Team:
 
     def in_step(self, batches: Iterable[Any], check_interrupt: Callable[[], object]) -> Iterator[Any]:
         """This rank's batches, and then `NO_BATCH` for as long as another rank has some."""
-        shares = ranks.current().shares
+        shares = current().shares
         dealt, remaining = shares.dealt, iter(batches)
         while True:
             batch = next(remaining, self.NO_BATCH)
@@ -100,8 +100,8 @@ class Team:
         if not self.parallel:
             return
         job, buffers = self.job, list(self.model.buffers())
-        mine = self.trained, [ranks.checksum([b.data]) for b in buffers]
-        counts, sums = zip(*job.gather("averaging buffers", mine, ranks.describe(buffers)))
+        mine = self.trained, [checksum([b.data]) for b in buffers]
+        counts, sums = zip(*job.gather("averaging buffers", mine, describe(buffers)))
         differing = [protect(b) for b, each in zip(buffers, zip(*sums)) if len(set(each)) > 1]
         floats = [b for b in differing if b.dtype.kind in "fc"]
         share = self.trained / sum(counts) if any(counts) else 1 / job.size

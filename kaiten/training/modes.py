@@ -1,6 +1,6 @@
 """Which layers `fit` trains in eval mode. It ends in eval mode itself, so it notes on each layer what that hides."""
 
-from .nn import Module
+from ..nn import Module
 
 
 class Modes:

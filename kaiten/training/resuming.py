@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .core.random import generator
-from .distributed import _unwrapped
-from .formats.checkpoint import load, save
+from ..core.random import generator
+from ..distributed.data_parallel import _unwrapped
+from ..distributed.job import Job
+from ..formats.checkpoint import load, save
+from ..nn import Module, Parameter
+from ..optimizers import LRScheduler, Optimizer
 from .history import History
-from .nn import Module, Parameter
-from .optimizers import LRScheduler, Optimizer
-from .ranks import Job
 
 SEARCH_DEPTH = 3
 # In a schedule's state, all but these are settings.

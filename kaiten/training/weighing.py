@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .core.arguments import number
-from .core.array import NdArray, plain
-from .core.types import Plain
-from .functions import _ops
-from .interrupts import Setting
-from .program.compiling import Compiled
+from ..core.arguments import number
+from ..core.array import NdArray, plain
+from ..core.types import Plain
+from ..functions import _ops
+from ..interrupts import Setting
+from ..program.compiling import Compiled
 
 Loss = Callable[[Any, Any], NdArray | tuple[NdArray, Any]]
 

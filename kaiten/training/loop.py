@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from . import ranks
-from .core.arguments import integer
-from .core.array import NdArray, asarray
-from .core.mode import recording
-from .data import Batches
-from .distributed import _unwrapped
+from ..core.arguments import integer
+from ..core.array import NdArray, asarray
+from ..core.mode import recording
+from ..data import Batches
+from ..distributed.data_parallel import _unwrapped
+from ..distributed.job import Job
+from ..interrupts import Finally, finish
+from ..nn import BatchNorm1d, BatchNorm2d, Module
+from ..optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
+from ..trees import leaves
+from .across_ranks import Team
 from .history import History
-from .interrupts import Finally, finish
 from .modes import Modes
-from .nn import BatchNorm1d, BatchNorm2d, Module
-from .optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
 from .progress import Progress
 from .resuming import TrainingState
 from .stopping import DeferredInterrupt
-from .teamwork import Team
-from .trees import leaves
 from .weighing import Loss, Part, Scales, mean_loss
 
 
@@ -131,9 +131,7 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, np.ndarray | NdArray)
 
 
-def _batches(
-    name: str, data: Iterable[Any], epochs: int, job: ranks.Job, shuffle: bool, least: int = 2
-) -> Iterable[Any]:
+def _batches(name: str, data: Iterable[Any], epochs: int, job: Job, shuffle: bool, least: int = 2) -> Iterable[Any]:
     # A list of batches and a tuple of arrays are told apart by what the first entry holds.
     if isinstance(data, tuple | list) and data and _is_array(data[0]):
         # Batch norm cannot train on one sample, so the last batch gets at least `least`.

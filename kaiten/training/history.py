@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .plot import curves
+from ..plot import curves
 
 
 class History(dict[str, list[float]]):

@@ -214,6 +214,8 @@ def test_a_loss_may_give_its_divisor_and_a_guess_is_reported():
     close(history["loss"], [2 * F.cross_entropy(model(X), PADDED).item()], 1e-5)
     with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
         fit_still(model, batches, lambda y, t: F.cross_entropy(y, t, reduction="none").sum())
+    with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
+        fit_still(model, [(X, Y)] * 2, lambda y, t: F.cross_entropy(y, t, reduction="sum") / 2)
 
 
 def test_accuracy_leaves_out_the_padding_of_sequences():

@@ -185,6 +185,6 @@ def _run_epoch(
     if not any(part.samples for part in parts):
         raise ValueError(f"fit: there are no {'validation' if optimizer is None else 'training'} samples")
     if scales.is_in_doubt and len(parts) > 1:
-        scales.warn("the history may count labels that the loss leaves out")
+        scales.warn("the history may weigh the batches wrongly, and count padding")
     labelled, correct, unjudged = team.job.meet("ending an epoch", labelled, correct, unjudged).sum(0).tolist()
     return {"loss": mean_loss(parts)} | ({"accuracy": correct / labelled} if labelled and not unjudged else {})

@@ -75,6 +75,7 @@ class Scales:
             self.densities.add(tuple(float(plain(report.terms)) / samples for report in labelled))
         self.has_guessed = True
         self.is_in_doubt |= len(self.densities) > 1 or (not counts and _may_be_padded(target))
+        self.is_in_doubt |= any(report.reduction == "sum" for report in reports)  # which may have been divided since
         terms = counts[0] * all(counts) if counts else samples
         return result, Part(samples, result.item(), terms, terms, is_counted=bool(counts)), hits
 

@@ -178,7 +178,9 @@ def _start() -> Job:
     job = Job(mpi.COMM_WORLD.Dup())  # so that the program's own messages never mix with kaiten's
     job.shares.watch()
     _end_together(job, mpi)
-    _share_cores(job.comm.Split_type(mpi.COMM_TYPE_SHARED))
+    host = job.comm.Split_type(mpi.COMM_TYPE_SHARED)
+    threads.share_cores(host.allgather)
+    host.Free()
     return job
 
 
@@ -226,18 +228,6 @@ def _end_together_before_joining() -> None:
             signal.raise_signal(signal.SIGTERM)
 
     sys.excepthook = die
-
-
-def _share_cores(host: Any) -> None:
-    from threadpoolctl import ThreadpoolController
-
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-    share = max(1, len(cores) // sum(bool(cores & theirs) for theirs in host.allgather(cores)))
-    host.Free()
-    if threads.get_num_threads() == threads._default_threads():  # or else the user has chosen
-        threads.set_num_threads(min(share, threads.get_num_threads()))
-    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
-        library.set_num_threads(min(library.get_num_threads(), threads.get_num_threads()))
 
 
 if os.environ.get("PMI_SIZE", "1") != "1":

@@ -6,13 +6,15 @@ Every buffer is padded to whole vectors, so a result is stored with no mask.
 import math
 from typing import Any
 
+from ..runtime.jit import helper, kernel  # it must be the one to import Numba
+
+# isort: split
 import numba
 import numpy as np
 from numba.core import types
 from numba.extending import intrinsic, overload
 
 from ..runtime import special
-from ..runtime.jit import helper, kernel
 from ..runtime.kernels import multiply_small
 from ..runtime.vectors import first_lanes, lane_max, lane_sum, lanes, load, select, splat, sqrt, store
 from . import instructions as i

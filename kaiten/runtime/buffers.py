@@ -5,11 +5,11 @@ training loop asks for the same sizes at every step, so blocks are lent out, and
 see one dies.
 """
 
+import contextlib
+import itertools
 import math
-import os
 import threading
 import weakref
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,76 +19,70 @@ from numpy.typing import DTypeLike, NDArray
 from .threads import parallel
 
 SMALLEST_BLOCK = 64 << 10  # malloc recycles anything smaller by itself
-MOST_IDLE_BYTES = 1 << 30
+MOST_BYTES = 1 << 30
 LARGEST_KEPT_SCRATCH = 1 << 20
 ALIGNMENT = 64  # a cache line, and the widest vector
 
 
+class _Shelf:
+    """The blocks of one size. Every change to it is one call into C, which neither a thread nor Ctrl-C can split."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.last_used = size, 0
+        self.blocks: dict[int, tuple[weakref.ref[Any], memoryview]] = {}  # lent or idle, by the id of their ticket
+        self.returned: list[weakref.ref[Any]] = []
+        # The last block back is the likeliest to be in the cache. With none, `next` raises a LookupError.
+        self.idle = map(self.blocks.pop, map(id, iter(self.returned.pop, None)))
+
+
 class _Lender:
-    """Holds at most a tenth more than the most that was ever in use at once, and at most 1 GiB of it idle."""
+    """Holds at most a tenth more than the most that was ever in use at once, and at most 1 GiB."""
 
     def __init__(self) -> None:
-        self.lent: dict[int, tuple[weakref.ref[Any], memoryview]] = {}
-        self.returned: deque[weakref.ref[Any]] = deque()  # filled from any thread at any moment, so without the lock
-        self.idle: dict[int, list[memoryview]] = {}  # by size, the size that was idle longest first
-        self.lent_bytes = self.idle_bytes = self.peak_bytes = 0
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self.lock = threading.Lock()
+        self.shelves: dict[int, _Shelf] = {}
+        self.clock = itertools.count()
+        self.peak_bytes = 0
 
     def lend(self, size: int) -> NDArray[np.uint8]:
-        with self.lock:
-            if self.returned:
-                self.collect()
-            block = self.take(size) if size in self.idle else self.allocate(size)
-            self.lent_bytes += size
-            # The loan's base is not an ndarray, so NumPy makes the loan itself the base of every view of it.
-            loan = np.frombuffer(block, np.uint8)
-            ticket = weakref.ref(loan, self.take_back)
-            self.lent[id(ticket)] = ticket, block
-            return loan
+        shelf = self.shelves.get(size) or self.shelves.setdefault(size, _Shelf(size))
+        shelf.last_used = next(self.clock)
+        try:
+            _, block = next(shelf.idle)
+        except LookupError:
+            block = None
+        if block is None:  # outside the handler, which a MemoryError would otherwise quote
+            self.make_room(size)
+            block = _aligned(size)
+        # The loan's base is not an ndarray, so NumPy makes the loan itself the base of every view of it.
+        loan = np.frombuffer(block, np.uint8)
+        if size <= MOST_BYTES:
+            ticket = weakref.ref(loan, shelf.returned.append)  # a callback in Python would swallow Ctrl-C
+            shelf.blocks[id(ticket)] = ticket, block
+        return loan
 
-    def take_back(self, ticket: weakref.ref[Any]) -> None:
-        self.returned.append(ticket)
-        if self.lent_bytes + self.idle_bytes > MOST_IDLE_BYTES and self.lock.acquire(blocking=False):
-            try:
-                self.collect()
-            finally:
-                self.lock.release()
+    def make_room(self, size: int) -> None:
+        """Free idle blocks, of the sizes longest unused. If that is not enough, leave lent ones to their borrowers."""
+        shelves = sorted(self.shelves.copy().values(), key=lambda shelf: shelf.last_used)
+        held = size + sum(shelf.size * len(shelf.blocks) for shelf in shelves)
+        self.peak_bytes = max(self.peak_bytes, held - sum(shelf.size * len(shelf.returned) for shelf in shelves))
+        with contextlib.suppress(LookupError):  # another thread was first
+            for shelf in shelves:
+                while shelf.returned and held > min(1.1 * self.peak_bytes, MOST_BYTES):
+                    next(shelf.idle)
+                    held -= shelf.size
+            for shelf in shelves:
+                while shelf.blocks and held > MOST_BYTES:
+                    shelf.blocks.popitem()
+                    held -= shelf.size
 
-    def collect(self) -> None:
-        while self.returned:
-            _, block = self.lent.pop(id(self.returned.popleft()))
-            size = len(block)
-            self.idle.setdefault(size, []).append(block)
-            self.lent_bytes -= size
-            self.idle_bytes += size
-        self.trim(MOST_IDLE_BYTES)
 
-    def take(self, size: int) -> memoryview:
-        block = self.idle[size].pop()  # the last one back is the likeliest to be in the cache
-        if not self.idle[size]:
-            del self.idle[size]
-        self.idle_bytes -= size
-        return block
-
-    def trim(self, most_idle: int) -> None:
-        while self.idle_bytes > most_idle:
-            self.take(next(iter(self.idle)))
-
-    def allocate(self, size: int) -> memoryview:
-        peak = max(self.peak_bytes, self.lent_bytes + size)
-        self.trim(peak + peak // 10 - self.lent_bytes - size)
-        raw = np.empty(size + ALIGNMENT, np.uint8)
-        self.peak_bytes = peak
-        skip = -raw.ctypes.data % ALIGNMENT
-        return raw[skip : skip + size].data
+def _aligned(size: int) -> memoryview:
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    skip = -raw.ctypes.data % ALIGNMENT
+    return raw[skip : skip + size].data
 
 
 _lender = _Lender()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lender.renew_lock)
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:

@@ -8,6 +8,9 @@ cell of its window or, for the weight gradient, the other way round.
 import functools
 from typing import Any
 
+from . import jit  # noqa: F401  (it must be the one to import Numba)
+
+# isort: split
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 

@@ -15,8 +15,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from . import jit  # noqa: F401  (it must be the one to import Numba)
+
+# isort: split
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -29,7 +32,8 @@ def _vector_unit() -> tuple[int, int]:
         return 64, 32
     if "+avx" in available:
         return 32, 16
-    return 16, 32 if "+neon" in available else 16
+    # Every 64-bit Arm has 32, and LLVM lists no features for Apple's.
+    return 16, 32 if binding.get_process_triple().startswith(("aarch64", "arm64")) else 16
 
 
 VECTOR_BYTES, REGISTERS = _vector_unit()

@@ -1,8 +1,10 @@
 import os
+import sys
 
 import pytest
 from numba.core.codegen import get_host_cpu_features
 
+from kaiten.runtime import vectors
 from tests.helpers import ROOT, run_python
 
 HAS_AVX2 = "+avx2" in get_host_cpu_features()
@@ -35,6 +37,58 @@ def test_kernels_run_where_no_folder_is_writable():
     os.makedirs = refuse
     """
     assert run_python(read_only + POOL).split() == ["100000.0", "1"]
+
+
+@pytest.mark.parametrize("module", ["runtime.vectors", "runtime.tile", "runtime.special", "program.loop"])
+def test_numba_is_imported_where_ctrl_c_cannot_land(module):
+    code = f"""
+        import sys, threading
+        class Watch:
+            def find_spec(self, name, *_):
+                if name in ("numba", "llvmlite"):
+                    print(threading.get_ident() == threading.main_thread().ident)
+        sys.meta_path.insert(0, Watch())
+        import kaiten.{module}
+    """
+    assert set(run_python(code).split()) == {"False"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no interval timer")
+def test_ctrl_c_during_the_first_import_and_compile_does_no_harm(tmp_path):
+    code = """
+        import faulthandler, random, signal, sys, numpy as np, kaiten.functions as F
+        faulthandler.dump_traceback_later(300, exit=True)
+        def press(*_):
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, press)
+        sys.unraisablehook = lambda _: None
+        x, y, presses = np.ones(100_000), None, 0
+        while y is None:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.01, 0.03))
+                y = F.relu(x)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                presses += 1
+        print(presses > 0, y.sum(), F.relu(x.astype("f")).sum())
+    """
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["True", "100000.0", "100000.0"]
+
+
+def test_a_kernel_compiles_after_an_interrupted_import_has_kept_its_lock():
+    code = """
+        import _imp, faulthandler, numpy as np, kaiten.functions as F
+        faulthandler.dump_traceback_later(300, exit=True)
+        _imp.acquire_lock()
+        print(F.relu(np.ones(100_000)).sum())
+    """
+    assert run_python(code).strip() == "100000.0"
+
+
+def test_apple_silicon_has_32_vector_registers(monkeypatch):
+    monkeypatch.setattr(vectors.numba.config, "CPU_FEATURES", "")
+    monkeypatch.setattr(vectors.binding, "get_process_triple", lambda: "arm64-apple-darwin24.3.0")
+    assert vectors._vector_unit() == (16, 32)
 
 
 def test_textbook_work_imports_nothing_heavy():

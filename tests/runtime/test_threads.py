@@ -1,4 +1,7 @@
+import math
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,9 +11,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn, optimizers
-from kaiten.runtime import blas
+from kaiten.runtime import blas, cores, shield, threads
 from kaiten.runtime.threads import parallel
 from tests.helpers import close, normal, run_python
+from tests.runtime.interrupting import at_every_step
 
 
 def test_ranges_cover_everything_in_order(kernels):
@@ -34,13 +38,110 @@ def test_the_thread_count_is_checked_and_follows_the_environment():
     assert run_python(code, OMP_NUM_THREADS="1").split() == ["1", "1"]
 
 
-@pytest.mark.parametrize("shapes", [[(9000, 80), (80, 2)], [(2, 800), (800, 900)], [(5, 1, 600, 70), (3, 70, 3)]])
-def test_products_leave_the_blas_setting_as_found(kernels, shapes):
-    a, b = (normal(*shape) for shape in shapes)
+def test_no_worker_is_left_in_the_kernel_wherever_an_interrupt_lands(kernels):
+    caller, inside, entered = threading.get_ident(), set(), []
+
+    def kernel(start, stop):
+        entered.append(start)
+        if threading.get_ident() != caller:
+            inside.add(start)
+            time.sleep(0.004)
+            inside.remove(start)
+        else:
+            time.sleep(0.001)
+
+    for _ in at_every_step(lambda: parallel(kernel, 3, 1e9), threads, shield):
+        calls = len(entered)
+        assert not inside
+        time.sleep(0.001)
+        assert len(entered) == calls
+    assert parallel(lambda start, stop: start, 3, 1e9) == [0, 1, 2]
+
+
+def test_an_error_waits_for_the_other_parts(kernels):
+    started, finished = threading.Barrier(3, timeout=60), []
+
+    def kernel(start, stop):
+        started.wait()
+        time.sleep(0.05 * start)
+        finished.append(1 / start)
+
+    with pytest.raises(ZeroDivisionError):
+        parallel(kernel, 3, 1e9)
+    assert sorted(finished) == [0.5, 1]
+
+
+V1 = "sys/fs/cgroup/cpu/"
+V2 = "sys/fs/cgroup/"
+
+
+@pytest.mark.parametrize(
+    "groups, files, expected",
+    [
+        ("0::/", {V2 + "cpu.max": "150000 100000\n"}, 1.5),
+        ("0::/", {V2 + "cpu.max": "max 100000\n"}, math.inf),
+        ("0::/a/b", {V2 + "a/cpu.max": "200000 100000", V2 + "a/b/cpu.max": "400000 100000"}, 2),
+        ("3:cpu,cpuacct:/docker/a", {V1 + "cpu.cfs_quota_us": "50000", V1 + "cpu.cfs_period_us": "100000"}, 0.5),
+        ("3:cpu:/a", {V1 + "a/cpu.cfs_quota_us": "-1", V1 + "a/cpu.cfs_period_us": "100000"}, math.inf),
+        ("3:cpuset:/a", {V1 + "a/cpu.cfs_quota_us": "1", V1 + "a/cpu.cfs_period_us": "1"}, math.inf),
+        ("nonsense", {V2 + "cpu.max": ""}, math.inf),
+    ],
+)
+def test_the_cpu_quota_is_read(tmp_path, groups, files, expected):
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cores.quota(tmp_path) == expected
+
+
+@pytest.mark.parametrize("quota, expected", [(0.5, 1), (2.5, 3), (20, 8), (math.inf, 8)])
+def test_the_default_thread_count_keeps_within_the_quota(monkeypatch, quota, expected):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(cores, "allowed", lambda: set(range(8)))
+    monkeypatch.setattr(cores, "quota", lambda: quota)
+    assert cores.default_threads() == expected
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(9000, 80), (80, 2)],
+        [(2, 800), (800, 900)],
+        [(2, 300_000), (300_000, 1)],
+        [(300_000, 2), (2, 1)],
+        [(5, 1, 600, 70), (3, 70, 3)],
+        [(2, 3, 700), (700, 400)],
+    ],
+)
+def test_thin_products(kernels, shapes, orders):
+    a, b = (np.asarray(normal(*shape), order=order) for shape, order in zip(shapes, orders))
+    bias = normal(b.shape[-1])
+    close(blas.matmul(a, b, bias), a @ b + bias)
+
+
+def test_products_leave_the_blas_setting_alone(kernels, monkeypatch):
+    seen = []
+    monkeypatch.setattr(blas, "parallel", lambda *args: seen.append(threadpool_info()) or parallel(*args))
     with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        close(blas.matmul(a, b), a @ b)
-        assert threadpool_info() == before
+        blas.matmul(normal(9000, 80), normal(80, 2))
+        assert seen == [threadpool_info()]
+
+
+def test_another_thread_can_limit_blas_after_the_cores_are_shared():
+    code = """
+        import concurrent.futures, threadpoolctl, kaiten as kt
+        from kaiten.runtime import threads
+        def counts():
+            return {library["num_threads"] for library in threadpoolctl.threadpool_info()}
+        def limited():
+            with threadpoolctl.threadpool_limits(2):
+                return counts()
+        threads.share_cores(lambda mine: [mine] * len(mine))
+        elsewhere = concurrent.futures.ThreadPoolExecutor().submit(limited).result()
+        print(kt.get_num_threads(), counts() <= {1}, elsewhere <= {2})
+    """
+    assert run_python(code).split() == ["1", "True", "True"]
 
 
 def test_python_threads_train_as_they_would_alone():

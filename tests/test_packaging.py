@@ -15,11 +15,20 @@ EXTRAS = SETUP["options.extras_require"]
 
 def versions(text):
     requirements = [Requirement(line) for line in text.splitlines() if line and not line.startswith("#")]
-    return {r.name: [Version(s.version) for s in r.specifier] for r in requirements}
+    return {r.name: [Version(s.version) for s in r.specifier] for r in requirements if not r.marker}
 
 
 def test_the_oldest_versions_that_are_tried_are_those_claimed():
     assert versions((ROOT / ".ci/oldest.txt").read_text("utf-8")) == versions(SETUP["options"]["install_requires"])
+
+
+@pytest.mark.parametrize("machine, allowed", [("x86_64", False), ("arm64", True)])
+def test_intel_macs_are_kept_to_a_numba_that_has_wheels_for_them(machine, allowed):
+    mac = dict(sys_platform="darwin", platform_machine=machine, python_version="3.13")
+    requirements = map(Requirement, SETUP["options"]["install_requires"].strip().splitlines())
+    limits = [r.specifier for r in requirements if r.name == "numba" and (not r.marker or r.marker.evaluate(mac))]
+    assert all("0.62.1" in limit for limit in limits)
+    assert all("0.63.0" in limit for limit in limits) == allowed
 
 
 @pytest.mark.parametrize("extra, library", [("caffe", "google.protobuf"), ("onnx", "onnx")])

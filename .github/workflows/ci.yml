@@ -13,8 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq dataset-fashion-mnist graphviz
@@ -29,13 +29,35 @@ jobs:
       matrix:
         include:
           - { versions: oldest, python: "3.11", constraints: .ci/oldest.txt }
-          - { versions: newest, python: "3.13", constraints: "" }
+          - { versions: newest, python: "3.14", constraints: "" }
     env:
       PIP_CONSTRAINT: ${{ matrix.constraints }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: make demo
       - run: make test-quick
+
+  other-systems:
+    name: ${{ matrix.system }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { system: macos-latest, python: "3.14" }
+          - { system: macos-15-intel, python: "3.13" }
+          - { system: windows-latest, python: "3.14" }
+          - { system: ubuntu-24.04-arm, python: "3.14" }
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install --editable . pytest hypothesis
+      - run: kaiten demo
+      - run: python -m pytest --quick
+      - run: python -m pytest tests/runtime

@@ -140,7 +140,7 @@ kt.save({str(path)!r}, {{"w": np.ones(20_000_000)}})
         while process.poll() is None and not any(p != path and p.stat().st_size for p in tmp_path.iterdir()):
             time.sleep(0.001)
         process.kill()
-    assert process.returncode < 0
+    assert process.returncode != 0
     close(kt.load(path)["w"], np.zeros(3))
 
 

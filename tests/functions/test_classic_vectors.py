@@ -10,7 +10,7 @@ import kaiten.functions as F
 from tests.helpers import ROOT
 
 FOLDER = ROOT / "tests/vectors/classic"
-CASES = json.loads((FOLDER / "cases.json").read_text())["cases"]
+CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))["cases"]
 with np.load(FOLDER / "arrays.npz") as archive:
     ARRAYS = dict(archive)
 

@@ -143,7 +143,7 @@ def _read_shards(folder: Path, index: bytes) -> dict[str, Plain]:
             raise ValueError(f"the shard {shard.as_posix()} is outside the folder of the index")
         if not (folder / shard.as_posix()).is_file():
             raise ValueError(f"the shard {shard.as_posix()} is missing; download every shard to the index's folder")
-    tensors = {}
+    tensors: dict[str, Plain] = {}
     for shard in shards:
         with files.blaming(f"shard {shard.as_posix()}"):
             held, listed = _read(folder / shard.as_posix()), {name for name in places if places[name] == shard}

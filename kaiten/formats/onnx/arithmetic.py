@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import functions as F
 from ...core.matmul import MatMul
-from .converting import CONVERTERS, Site, converts
+from .converting import CONVERTERS, Site, converts, converts_by_name
 from .graph import Size, Tensor
 
 ops = F._ops
@@ -45,19 +45,38 @@ def _softplus(g: Any, c: Any, x: Any) -> Any:
     return g.Add(g.Max(x, c(0)), _log1p(g, c, g.Exp(g.Neg(g.Abs(x)))))
 
 
+def _logaddexp(g: Any, c: Any, a: Any, b: Any) -> Any:
+    gap = g.Where(g.Equal(a, b), c(0), g.Abs(g.Sub(a, b)))  # equal infinities have no difference
+    return g.Add(g.Max(a, b), _log1p(g, c, g.Exp(g.Neg(gap))))
+
+
 def _remainder(g: Any, c: Any, a: Any, b: Any) -> Any:
     rest = g.Mod(a, b, fmod=1)
     return g.Where(g.Less(g.Mul(g.Sign(rest), g.Sign(b)), c(0)), g.Add(rest, b), rest)
 
 
 def _floor_divide(g: Any, c: Any, a: Any, b: Any) -> Any:
-    quotient = g.Div(g.Sub(a, _remainder(g, c, a, b)), b)
-    return g.Round(quotient) if a.dtype.kind == "f" else quotient
+    rest = g.Mod(a, b, fmod=1)
+    quotient = g.Add(g.Div(g.Sub(a, rest), b), g.Min(g.Mul(g.Sign(rest), g.Sign(b)), c(0)))
+    return g.Where(g.Equal(b, c(0)), g.Div(a, b), g.Round(quotient)) if a.dtype.kind == "f" else quotient
+
+
+def _slope(g: Any, rise: Any, run: Any) -> Any:
+    """`rise / run` for magnitudes, with 0 for two zeros and 1 for two infinities."""
+    return g.Where(g.Equal(rise, run), g.Sign(rise), g.Div(rise, run))
+
+
+def _hypot(g: Any, c: Any, a: Any, b: Any) -> Any:
+    a, b = g.Abs(a), g.Abs(b)
+    ratio = _slope(g, g.Min(a, b), larger := g.Max(a, b))  # whose square cannot overflow
+    infinite = g.Or(g.Equal(a, c(np.inf)), g.Equal(b, c(np.inf)))
+    return g.Where(infinite, c(np.inf), g.Mul(larger, g.Sqrt(g.Add(g.Mul(ratio, ratio), c(1)))))
 
 
 def _arctan2(g: Any, c: Any, y: Any, x: Any) -> Any:
-    angle = g.Atan(g.Where(g.Equal(y, c(0)), c(0), g.Div(y, x)))
-    return g.Where(g.Less(x, c(0)), g.Add(angle, g.Where(g.Less(y, c(0)), c(-math.pi), c(math.pi))), angle)
+    below, left = (g.Less(g.Add(v, g.Reciprocal(v)), c(0)) for v in (y, x))  # true for -0.0 too
+    angle = g.Atan(_slope(g, g.Abs(y), g.Abs(x)))
+    return g.Mul(g.Where(left, g.Sub(c(math.pi), angle), angle), g.Where(below, c(-1), c(1)))
 
 
 # Each takes the graph, a maker of constants, and its inputs in the dtype of its result.
@@ -69,8 +88,8 @@ _COMPOSED: dict[Any, Any] = {
     np.log1p: _log1p,
     np.expm1: _expm1,
     np.trunc: lambda g, c, x: g.Mul(g.Sign(x), g.Floor(g.Abs(x))),
-    np.hypot: lambda g, c, a, b: g.Sqrt(g.Add(g.Mul(a, a), g.Mul(b, b))),
-    np.logaddexp: lambda g, c, a, b: g.Add(g.Max(a, b), _softplus(g, c, g.Neg(g.Abs(g.Sub(a, b))))),
+    np.hypot: _hypot,
+    np.logaddexp: _logaddexp,
     np.fmod: lambda g, c, a, b: g.Mod(a, b, fmod=1),
     np.remainder: _remainder,
     np.floor_divide: _floor_divide,
@@ -81,7 +100,7 @@ _COMPOSED: dict[Any, Any] = {
     "expit": lambda g, c, x: g.Sigmoid(x),
     ops.Sigmoid: lambda g, c, x: g.Sigmoid(x),
     ops.Bnll: _softplus,
-    ops.Gelu: lambda g, c, x: g.Mul(g.Mul(x, c(0.5)), g.Add(g.Erf(g.Mul(x, c(0.5**0.5))), c(1))),
+    ops.Gelu: lambda g, c, x: g.Mul(g.Mul(g.Max(x, c(-40)), c(0.5)), g.Add(g.Erf(g.Mul(x, c(0.5**0.5))), c(1))),
     MatMul: lambda g, c, a, b: g.MatMul(a, b),
 }
 
@@ -153,7 +172,8 @@ def _eltwise(s: Site, *xs: Tensor) -> Any:
     g, operation = s.g, s.op.operation
     if operation in ("sum", "sub"):
         terms = zip(xs, s.op.signed_coeffs(len(xs)))
-        xs = tuple(x if factor == 1 else g.Mul(x, g.cast(factor, s.dtype)) for x, factor in terms)
+        xs = tuple(x if factor == 1 else g.Mul(x, g.cast(factor, s.dtype)) for x, factor in terms if factor)
+        xs = xs or (g.Expand(g.cast(0, s.dtype), g.integers(s.shape)),)
     result = xs[0]
     for x in xs[1:]:
         result = dict(prod=g.Mul, div=g.Div, max=g.Max, min=g.Min).get(operation, g.Add)(result, x)
@@ -185,9 +205,15 @@ def _radius(s: Site, x: Tensor) -> Any:
     return s.g.Sqrt(s.g.Div(squares, s.g.cast(s.setting(lambda op: op.divisor), s.dtype)))
 
 
-@converts(F.logsumexp)
-def _logsumexp(s: Site, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    return reduce(s, "LogSumExp", s.g.cast(x, s.dtype), axis, keepdims)
+@converts_by_name(F.logsumexp)
+def _logsumexp(s: Site, a: Any) -> Any:
+    g, x = s.g, s.g.cast(a.x, s.dtype)  # ONNX Runtime's ReduceLogSumExp underflows beside a -inf
+
+    def shift(keepdims: bool) -> Any:
+        largest = reduce(s, "Max", x, a.axis, keepdims)
+        return g.Where(g.Less(g.Abs(largest), g.cast(np.inf, s.dtype)), largest, g.cast(0, s.dtype))
+
+    return g.Add(g.Log(reduce(s, "Sum", g.Exp(g.Sub(x, shift(True))), a.axis, a.keepdims)), shift(a.keepdims))
 
 
 @converts(np.any, np.all)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # By a Function's class, a function, a ufunc, or the name of one of SciPy's. A converter takes a `Site` and the step's
 # arguments, and returns the name of each result, or NotImplemented to have the step's parts converted instead.
 CONVERTERS: dict[Any, Callable[..., Any]] = {}
+_BY_NAME: set[Any] = set()
 
 
 def converts(*ops: Any) -> Callable[[F], F]:
@@ -28,6 +30,12 @@ def converts(*ops: Any) -> Callable[[F], F]:
         return converter
 
     return register
+
+
+def converts_by_name(*functions: Any) -> Callable[[F], F]:
+    """For a converter that takes the arguments as one object, with the function's own names and defaults."""
+    _BY_NAME.update(functions)
+    return converts(*functions)
 
 
 def key_of(step: Step) -> Any:
@@ -83,7 +91,10 @@ class Conversion:
             return
         names: Any = NotImplemented
         if converter is not None:
-            args, kwargs = self.merge([(step.args, step.kwargs) for step in steps])
+            if key in _BY_NAME:
+                args, kwargs = [SimpleNamespace(**self.merge([step.arguments() for step in steps]))], {}
+            else:
+                args, kwargs = self.merge([(step.args, step.kwargs) for step in steps])
             shape, dtype = (_shape(results[0]), results[0][0].dtype) if results else ((), np.dtype(bool))
             site = Site(self.g, first.op, shape, dtype, lambda read: self.merge([read(step.op) for step in steps]))
             try:
@@ -129,7 +140,7 @@ class Conversion:
         raise Varies
 
     def array(self, arrays: Sequence[Any], name: str = "") -> Tensor:
-        """A constant or, if it follows a size, an array that repeats along that axis or that counts."""
+        """A constant or, if it follows a size, an array that repeats along that axis, counts, or is a causal mask."""
         g, first, shape = self.g, arrays[0], _shape(arrays)
         if all(a is first or np.array_equal(a, first, equal_nan=True) for a in arrays):
             return g.constant(first, name=name)
@@ -141,6 +152,12 @@ class Conversion:
         if all(np.array_equal(a.ravel(), np.arange(a.size)) for a in arrays):
             numbers = g.Range(*[g.cast(n, np.int64) for n in (0, size_of([a.size for a in arrays]), 1)])
             return g.cast(Tensor(g.reshape(numbers, shape), shape, np.dtype(np.int64)), first.dtype)
+        largest = max(arrays, key=np.size)
+        for k in (0, 1) if first.ndim > 1 and largest.size else ():
+            above, below = largest[..., 0, -1].flat[0], largest[..., -1, 0].flat[0]
+            if all((a == np.where(np.tri(a.shape[-2], a.shape[-1], k - 1), below, above)).all() for a in arrays):
+                upper = g.Trilu(g.Expand(g.cast(1, np.int64), g.integers(shape)), g.cast(k, np.int64))
+                return Tensor(g.Gather(g.constant([below, above], first.dtype), upper), shape, first.dtype)
         raise Varies
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -13,6 +14,7 @@ from onnx import helper
 
 from ... import __version__, trees
 from ...core.array import asarray
+from ...core.indexing import GetItem
 from ...nn import Module
 from ...program.steps import Program, is_array
 from ...program.tracer import trace_for_export
@@ -28,6 +30,8 @@ MOST_BYTES = (1 << 31) - (1 << 20)  # protobuf's limit, less room for the nodes
 # of 32, or only sizes up to some limit. At every length at which it does run, it must take the same steps.
 BATCH_GROWTHS, OTHER_GROWTHS = [(1, 2)], [(32, 96), (1, 6, 11, 20)]
 FAR_GROWTHS, FAR_ELEMENTS = (11, 37, 258), 2_000_000  # these are tried too while the inputs stay this small
+FARTHEST_BOUND = 2048  # and so is a length past each slice's bound up to this, where the slice starts to clamp
+MOST_SUBSETS = 120  # of the axes of one length, which is all of them for seven axes
 
 Axes = list[tuple[int, int]]  # each the number of an input, and one of its axes
 
@@ -60,29 +64,42 @@ def export(model: Callable[..., Any], path: files.PathLike, *examples: Any, free
                 "the model did something else the second time; does it draw from NumPy's generator?"
             ) from None
 
-        def set_free(axes: Axes) -> bool:
-            nonlocal conversion
+        free: set[tuple[int, int]] = set()
+        for axes in _candidates(arrays, free) if free_axes else ():
             with contextlib.suppress(Varies, ValueError):
                 if more := _at_other_lengths(traced, arrays, axes):
                     conversion = Conversion(programs + more, names, held)
-                    programs.extend(more)
-                    return True
-            return False
-
-        for group in _candidates(arrays) if free_axes else ():
-            if len(bound := [axis for axis in group if not set_free([axis])]) > 1:
-                set_free(bound)
+                    programs += more
+                    free.update(axes)
         files.write(path, _serialized(conversion, programs[0].result, type(model).__name__))
 
 
-def _candidates(arrays: Sequence[Any]) -> list[Axes]:
-    """Groups of axes of one length and in one place, which may be free together if not alone. Channels never are."""
-    groups: dict[tuple[int, int], Axes] = {}
+def _candidates(arrays: Sequence[Any], free: set[tuple[int, int]]) -> Iterator[Axes]:
+    """Each axis but channels, and then sets of axes of one length that are not yet `free`, and may be so together.
+
+    Those in one place, such as all the batches, come first. The length of a sequence and of its mask are in two.
+    """
+    by_length: dict[int, Axes] = {}
+    by_place: dict[tuple[int, int], Axes] = {}
     for number, x in enumerate(arrays):
         for axis, length in enumerate(x.shape):
             if length and (x.ndim, axis) != (4, 1):
-                groups.setdefault((axis and axis - x.ndim, length), []).append((number, axis))
-    return list(groups.values())
+                by_length.setdefault(length, []).append((number, axis))
+                by_place.setdefault((axis and axis - x.ndim, length), []).append((number, axis))
+    tried: list[Axes] = []
+
+    def untried(groups: Iterable[Sequence[tuple[int, int]]]) -> Iterator[Axes]:
+        for group in groups:
+            if (bound := [axis for axis in group if axis not in free]) and bound not in tried:
+                tried.append(bound)
+                yield bound
+
+    for group in by_place.values():
+        yield from untried([*zip(group), group])
+    for group in by_length.values():
+        bound = [axis for axis in group if axis not in free]
+        subsets = (subset for size in range(2, len(bound)) for subset in itertools.combinations(bound, size))
+        yield from untried([*itertools.islice(subsets, MOST_SUBSETS), bound])
 
 
 def _at_other_lengths(traced: Callable[[Sequence[Any]], Program], arrays: Sequence[Any], axes: Axes) -> list[Program]:
@@ -100,14 +117,22 @@ def _at_other_lengths(traced: Callable[[Sequence[Any]], Program], arrays: Sequen
             return False
         return True
 
-    sets = OTHER_GROWTHS if axes[0][1] else BATCH_GROWTHS
+    sets = OTHER_GROWTHS if any(axis for _, axis in axes) else BATCH_GROWTHS
     if not [growths for growths in sets if all(runs(length + growth) for growth in growths)]:
         return []
     elements = sum(x.size for x in arrays) / length
-    far = [length + growth for growth in FAR_GROWTHS if elements * (length + growth) <= FAR_ELEMENTS]
+    far = [length + growth for growth in FAR_GROWTHS]
+    far += [bound + 7 for bound in _slice_bounds(programs[0]) if max(far) <= bound <= FARTHEST_BOUND]
+    far = [new_length for new_length in far if elements * new_length <= FAR_ELEMENTS]
     for new_length in sorted({1, (length + 1) // 2, *far} - {length}):
         runs(new_length)
     return programs
+
+
+def _slice_bounds(program: Program) -> set[int]:
+    keys = [step.op.where.key if isinstance(step.op, GetItem) else step.args for step in program.steps]
+    slices = [part for part in trees.leaves(keys) if isinstance(part, slice)]
+    return {abs(bound) for part in slices for bound in (part.start, part.stop) if isinstance(bound, int)}
 
 
 def _leaf_names(tree: Any, name: str) -> Iterator[str]:

@@ -35,6 +35,14 @@ class Size:
     def __index__(self) -> int:
         raise Varies
 
+    def _needs_a_number(self, other: object) -> Any:
+        raise Varies
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __mod__ = _needs_a_number
+
+    def __invert__(self) -> Size:
+        return Size(tuple(~n for n in self.samples))
+
     def __bool__(self) -> bool:
         if len(set(map(bool, self.samples))) > 1:
             raise Varies

@@ -1,4 +1,4 @@
-"""Converters for the layers. Their parameters have the names that the functions give them."""
+"""Converters for the layers."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from ... import functions as F
 from ...core.arguments import sizes
 from .arithmetic import reduce
-from .converting import Site, converts
-from .graph import Graph, Size, Tensor
+from .converting import Site, converts, converts_by_name
+from .graph import Graph, Tensor, element_type
 
 
 def _floats(s: Site, *xs: Any) -> list[Any]:
@@ -21,242 +21,206 @@ def batched(g: Graph, x: Tensor, ndim: int, apply: Any) -> Any:
     return apply(x) if x.ndim == ndim else g.Squeeze(apply(g.Unsqueeze(x, first)), first)
 
 
+def masked_product(s: Site, weights: Any, allowed: Any, x: Any) -> Any:
+    """`weights @ x`, where a NaN or an infinity in `x` reaches only the rows that are `allowed` to see it."""
+    g, (zero, infinity) = s.g, _floats(s, 0, np.inf)
+    finite = g.Less(g.Abs(x), infinity)
+    hits = g.MatMul(*[g.Cast(flags, to=element_type(s.dtype)) for flags in (allowed, g.Not(finite))])
+    return g.Where(g.Greater(hits, zero), g.MatMul(weights, x), g.MatMul(weights, g.Where(finite, x, zero)))
+
+
 @converts(F._ops.Linear)
 def _linear(s: Site, *inputs: Tensor) -> Any:
     return s.g.Gemm(*inputs, transB=1)
 
 
-@converts(F.conv1d, F.conv2d)
-def _convolution(
-    s: Site,
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Any:
-    x, weight, bias = _floats(s, x, weight, bias)
+@converts_by_name(F.conv1d, F.conv2d)
+def _convolution(s: Site, a: Any) -> Any:
+    x, weight, bias = _floats(s, a.x, a.weight, a.bias)
     rank = weight.ndim - 2
-    strides, dilations = sizes("", "", stride, 1, rank), sizes("", "", dilation, 1, rank)
-    if padding == "same":
+    strides, dilations = sizes("", "", a.stride, 1, rank), sizes("", "", a.dilation, 1, rank)
+    if a.padding == "same":
         totals = [(k - 1) * d for k, d in zip(weight.shape[2:], dilations)]
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
     else:
-        pads = list(sizes("", "", 0 if padding == "valid" else padding, 0, rank)) * 2
-    window = dict(kernel_shape=weight.shape[2:], strides=strides, dilations=dilations, pads=pads, group=groups)
+        pads = list(sizes("", "", 0 if a.padding == "valid" else a.padding, 0, rank)) * 2
+    window = dict(kernel_shape=weight.shape[2:], strides=strides, dilations=dilations, pads=pads, group=a.groups)
     return batched(s.g, x, rank + 2, lambda x: s.g.Conv(x, weight, *[bias] * (bias is not None), **window))
 
 
-@converts(F.conv_transpose2d)
-def _transposed_convolution(
-    s: Site,
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Any:
-    x, weight, bias = _floats(s, x, weight, bias)
-    pairs = dict(strides=stride, dilations=dilation, pads=padding, output_padding=output_padding)
+@converts_by_name(F.conv_transpose2d)
+def _transposed_convolution(s: Site, a: Any) -> Any:
+    x, weight, bias = _floats(s, a.x, a.weight, a.bias)
+    pairs = dict(strides=a.stride, dilations=a.dilation, pads=a.padding, output_padding=a.output_padding)
     window = {name: sizes("", "", value, 0) * (1 + (name == "pads")) for name, value in pairs.items()}
     if any(map(int.__ge__, window["output_padding"], window["strides"])):
         return NotImplemented
     inputs = [weight, bias][: 1 + (bias is not None)]
-    return batched(s.g, x, 4, lambda x: s.g.ConvTranspose(x, *inputs, group=groups, **window))
+    return batched(s.g, x, 4, lambda x: s.g.ConvTranspose(x, *inputs, group=a.groups, **window))
 
 
-@converts(F.batch_norm)
-def _batch_norm(
-    s: Site,
-    x: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Any:
-    g, ones = s.g, np.ones(x.shape[1])
-    x, weight, bias = _floats(s, x, ones if weight is None else weight, 0 * ones if bias is None else bias)
-    if not training:
-        return g.BatchNormalization(x, weight, bias, *_floats(s, running_mean, running_var), epsilon=float(eps))
+@converts_by_name(F.batch_norm)
+def _batch_norm(s: Site, a: Any) -> Any:
+    g, ones = s.g, np.ones(a.x.shape[1])
+    x, weight, bias = _floats(s, a.x, ones if a.weight is None else a.weight, 0 * ones if a.bias is None else a.bias)
+    if not a.training:
+        return g.BatchNormalization(x, weight, bias, *_floats(s, a.running_mean, a.running_var), epsilon=float(a.eps))
     axes, per_channel = [0, *range(2, x.ndim)], [-1] + [1] * (x.ndim - 2)
     centred = g.Sub(x, reduce(s, "Mean", x, axes, True))
-    spread = g.Sqrt(g.Add(reduce(s, "Mean", g.Mul(centred, centred), axes, True), g.cast(eps, s.dtype)))
+    spread = g.Sqrt(g.Add(reduce(s, "Mean", g.Mul(centred, centred), axes, True), g.cast(a.eps, s.dtype)))
     return g.Add(g.Mul(g.Div(centred, spread), g.reshape(weight, per_channel)), g.reshape(bias, per_channel))
 
 
-@converts(F.layer_norm)
-def _layer_norm(s: Site, x: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
-    g, rank = s.g, np.size(normalized_shape)
-    x, weight, bias = _floats(s, x, weight, bias)
+@converts_by_name(F.layer_norm)
+def _layer_norm(s: Site, a: Any) -> Any:
+    g, rank = s.g, np.size(a.normalized_shape)
+    x, weight, bias = _floats(s, a.x, a.weight, a.bias)
     weight = weight or g.Expand(g.cast(1, s.dtype), g.integers(x.shape[-rank:]))
-    return g.LayerNormalization(x, weight, *[bias] * (bias is not None), axis=-rank, epsilon=float(eps))
+    return g.LayerNormalization(x, weight, *[bias] * (bias is not None), axis=-rank, epsilon=float(a.eps))
 
 
-@converts(F.local_response_norm)
-def _lrn(s: Site, x: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Any:
-    if x.ndim != 4 or not size % 2 or min(alpha, beta) <= 0:  # ONNX centres an even window on the other side
+@converts_by_name(F.local_response_norm)
+def _lrn(s: Site, a: Any) -> Any:
+    if a.x.ndim != 4 or not a.size % 2 or min(a.alpha, a.beta) <= 0:  # ONNX centres an even window on the other side
         return NotImplemented
-    return s.g.LRN(*_floats(s, x), size=size, alpha=float(alpha), beta=float(beta), bias=float(k))
+    return s.g.LRN(*_floats(s, a.x), size=a.size, alpha=float(a.alpha), beta=float(a.beta), bias=float(a.k))
 
 
-@converts(F.leaky_relu)
-def _leaky_relu(s: Site, x: Any, negative_slope: float = 0.01) -> Any:
-    return s.g.LeakyRelu(*_floats(s, x), alpha=float(negative_slope)) if negative_slope else NotImplemented
+@converts_by_name(F.leaky_relu)
+def _leaky_relu(s: Site, a: Any) -> Any:
+    return s.g.LeakyRelu(*_floats(s, a.x), alpha=float(a.negative_slope)) if a.negative_slope else NotImplemented
 
 
-@converts(F.prelu)
-def _prelu(s: Site, x: Any, weight: Any) -> Any:
-    x, weight = _floats(s, x, weight)
-    return s.g.PRelu(x, s.g.reshape(weight, [-1] + [1] * (x.ndim - 2) if x.ndim else []))
+@converts_by_name(F.prelu)
+def _prelu(s: Site, a: Any) -> Any:
+    x, weight = _floats(s, a.x, a.weight)
+    g, slopes = s.g, s.g.reshape(weight, [-1] + [1] * (x.ndim - 2) if x.ndim else [])
+    if weight.value is None or not weight.value.all():  # a slope of 0 flattens -inf too
+        zero, never = _floats(s, 0, -np.inf)
+        x = g.Max(x, g.Where(g.Equal(slopes, zero), zero, never))
+    return g.PRelu(x, slopes)
 
 
-@converts(F.embedding)
-def _embedding(s: Site, indices: Any, weight: Any, padding_idx: int | None = None) -> Any:
-    return s.g.Gather(*_floats(s, weight), s.g.cast(indices, np.int64))
+@converts_by_name(F.embedding)
+def _embedding(s: Site, a: Any) -> Any:
+    return s.g.Gather(*_floats(s, a.weight), s.g.cast(a.indices, np.int64))
 
 
-@converts(F.interpolate)
-def _interpolate(
-    s: Site, x: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: Any = None
-) -> Any:
-    g, (x,), old = s.g, _floats(s, x), x.shape[2:]
-    factors = None if scale_factor is None else np.broadcast_to(scale_factor, len(old)).astype(float)
-    if mode == "nearest" and (factors is None or not np.isin(factors, range(1, 17)).all()):
-        for axis, (n, m) in enumerate(zip(old, s.shape[2:]), 2):  # Resize would round the other way here and there
-            if factors is None or n == m:
-                step = g.Div(g.cast(n, np.float32), count := g.cast(m, np.float32))
-            else:
-                step, wide = (
-                    g.cast(1 / factors[axis - 2], np.float32),
-                    [g.cast(k, float) for k in (n, factors[axis - 2])],
-                )
-                count = g.cast(Tensor(g.Floor(g.Mul(*wide)), (), np.dtype(float)), np.float32)
-                step = g.Where(g.Equal(count, g.cast(n, np.float32)), g.cast(1, np.float32), step)
-            places = g.Floor(g.Mul(g.Range(g.cast(0, np.float32), count, g.cast(1, np.float32)), step))
-            places = Tensor(g.Min(places, g.Sub(g.cast(n, np.float32), g.cast(1, np.float32))), (m,), np.dtype("f"))
-            x = g.Gather(x, g.cast(places, np.int64), axis=axis)
-        return x
-    target: tuple[Any, Any]
-    if factors is None or (align_corners and not any(isinstance(n, Size) for n in old)):
-        target = None, g.integers(s.shape)
+@converts_by_name(F.interpolate)
+def _interpolate(s: Site, a: Any) -> Any:
+    g, (x,), old, nearest = s.g, _floats(s, a.x), a.x.shape[2:], a.mode == "nearest"
+    factors = None if a.scale_factor is None else np.broadcast_to(a.scale_factor, len(old)).astype(float)
+    # Resize works out lengths and places in float32, and rounds as kaiten does only for plain factors.
+    if factors is not None and np.isin(factors, [*range(1, 17), *[0.25, 0.5, 1.5] * (not nearest)]).all():
+        target: tuple[Any, Any] | None = g.cast([1, 1, *factors], np.float32), None
     else:
-        target = g.cast([1, 1, *(1 if n == m else f for n, m, f in zip(old, s.shape[2:], factors))], np.float32), None
-    places = "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
-    kind = dict(mode="nearest", nearest_mode="floor") if mode == "nearest" else dict(mode="linear")
-    return g.Resize(x, None, *target, coordinate_transformation_mode=places, **kind)
+        target = (None, g.integers(s.shape)) if factors is None and not nearest else None
+    if target and not (a.align_corners and factors is not None and (factors % 1).any()):
+        places = "asymmetric" if nearest else "align_corners" if a.align_corners else "half_pixel"
+        kind = dict(mode="nearest", nearest_mode="floor") if nearest else dict(mode="linear")
+        return g.Resize(x, None, *target, coordinate_transformation_mode=places, **kind)
+    for axis, (n, m) in enumerate(zip(old, s.shape[2:]), 2):
+        x = _resample(s, a, x, axis, g.cast(n, float), m, None if factors is None else factors[axis - 2])
+    return x
 
 
-@converts(F.rnn, F.gru, F.lstm)
-def _recurrent(
-    s: Site,
-    x: Any,
-    state: Any,
-    weight_ih: Any,
-    weight_hh: Any,
-    bias_ih: Any = None,
-    bias_hh: Any = None,
-    nonlinearity: str = "tanh",
-) -> Any:
+def _resample(s: Site, a: Any, x: Any, axis: int, n: Tensor, m: Any, factor: float | None) -> Any:
+    """Resize one axis from `n` cells to `m`, or by `factor`, with the arithmetic of `F.interpolate`."""
+    g, (zero, half, one) = s.g, (s.g.cast(number, float) for number in (0, 0.5, 1))
+    count = g.cast(m, float) if factor is None else g.Floor(g.Mul(n, g.cast(factor, float)))
+    step = g.Div(n, count) if factor is None else g.Where(g.Equal(count, n), one, g.cast(1 / factor, float))
+    targets, last = g.Range(zero, count, one), g.Sub(n, one)
+    if a.mode == "nearest":
+        single = [g.Cast(value, to=element_type(np.float32)) for value in (targets, step)]
+        places = g.Cast(g.Mul(*single), to=element_type(float))
+    elif a.align_corners:
+        places = g.Mul(targets, g.Div(last, g.Max(g.Sub(count, one), one)))
+    else:
+        places = g.Sub(g.Mul(g.Add(targets, half), step), half)
+    places = g.Min(g.Max(places, zero), last)
+    lower, upper = (
+        g.Gather(x, g.Cast(cells, to=element_type(np.int64)), axis=axis) for cells in (g.Floor(places), g.Ceil(places))
+    )
+    if a.mode == "nearest":
+        return lower
+    share = g.reshape(g.Sub(places, g.Floor(places)), [-1] + [1] * (len(s.shape) - axis - 1))
+    share = g.Where(g.Equal(share, zero), half, share)  # both are one cell there, and 0 would make an infinity NaN
+    shares = [g.Cast(value, to=element_type(s.dtype)) for value in (g.Sub(one, share), share)]
+    return g.Add(*map(g.Mul, (lower, upper), shares))
+
+
+@converts_by_name(F.rnn, F.gru, F.lstm)
+def _recurrent(s: Site, a: Any) -> Any:
     g, size, first = s.g, s.shape[2], s.g.integers([0])
     options: Any
     op, gates, options = {
-        F.rnn: ("RNN", [0], dict(activations=[nonlinearity.capitalize()])),
+        F.rnn: ("RNN", [0], dict(activations=[getattr(a, "nonlinearity", "").capitalize()])),
         F.gru: ("GRU", [1, 0, 2], dict(linear_before_reset=1)),
         F.lstm: ("LSTM", [0, 3, 1, 2], {}),
     }[s.op]
     rows = np.add.outer(np.multiply(gates, size), np.arange(size)).ravel()
 
-    def reordered(a: Any) -> Any:
-        a = g.cast(np.zeros(len(rows)) if a is None else a, s.dtype)
-        return g.Unsqueeze(g.Gather(a, g.constant(rows)), first) if a.value is None else g.constant(a.value[None, rows])
+    def reordered(w: Any) -> Any:
+        w = g.cast(np.zeros(len(rows)) if w is None else w, s.dtype)
+        return g.Unsqueeze(g.Gather(w, g.constant(rows)), first) if w.value is None else g.constant(w.value[None, rows])
 
-    states = _floats(s, *(state or (None, None) if s.op is F.lstm else [state]))
-    weights = reordered(weight_ih), reordered(weight_hh), g.Concat(reordered(bias_ih), reordered(bias_hh), axis=1)
+    states = _floats(s, *(a.state or (None, None) if s.op is F.lstm else [a.state]))
+    biases = g.Concat(reordered(a.bias_ih), reordered(a.bias_hh), axis=1)
+    weights = reordered(a.weight_ih), reordered(a.weight_hh), biases
     starts = [h and g.Unsqueeze(h, first) for h in states]
     every, *last = getattr(g, op)(
-        *_floats(s, x), *weights, None, *starts, hidden_size=size, outputs=1 + len(states), **options
+        *_floats(s, a.x), *weights, None, *starts, hidden_size=size, outputs=1 + len(states), **options
     )
     return g.Squeeze(every, g.integers([1])), *[g.Squeeze(h, first) for h in last]
 
 
-@converts(F.scaled_dot_product_attention)
-def _attention(
-    s: Site,
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    rng: Any = None,
-    return_weights: bool = False,
-) -> Any:
-    g, (q, k, v, zero, never) = s.g, _floats(s, query, key, value, 0, -np.inf)
-    if dropout_p:
+@converts_by_name(F.scaled_dot_product_attention)
+def _attention(s: Site, a: Any) -> Any:
+    g, (q, k, v, zero, never) = s.g, _floats(s, a.query, a.key, a.value, 0, -np.inf)
+    if a.dropout_p:
         return NotImplemented
-    factor = g.cast(int(q.shape[-1]) ** -0.5 if scale is None else scale, s.dtype)
+    factor = g.cast(int(q.shape[-1]) ** -0.5 if a.scale is None else a.scale, s.dtype)
     scores = g.MatMul(g.Mul(q, factor), g.Transpose(k, perm=[*range(k.ndim - 2), k.ndim - 1, k.ndim - 2]))
-    if attn_mask is not None:
-        mask = attn_mask if isinstance(attn_mask, Tensor) else g.constant(attn_mask)
-        scores = g.Add(scores, g.Where(mask, zero, never) if mask.dtype.kind == "b" else g.cast(mask, s.dtype))
-    if is_causal:
-        scores = g.Add(scores, g.Trilu(g.Expand(never, g.integers([q.shape[-2], k.shape[-2]])), g.cast(1, np.int64)))
-    weights = g.Softmax(scores, axis=-1)
-    if attn_mask is not None:  # a query that may look nowhere gives zeros
-        weights = g.Where(g.Equal(reduce(s, "Max", scores, -1, True), never), zero, weights)
-    return g.MatMul(weights, v), weights
+    if a.attn_mask is None and not a.is_causal:
+        return g.MatMul(weights := g.Softmax(scores, axis=-1), v), weights
+    allowed = g.Expand(g.cast(1, np.int64), g.integers([q.shape[-2] if a.is_causal else 1, k.shape[-2]]))
+    allowed = g.Cast(g.Trilu(allowed, upper=0) if a.is_causal else allowed, to=element_type(bool))
+    if a.attn_mask is not None:
+        mask = a.attn_mask if isinstance(a.attn_mask, Tensor) else g.constant(a.attn_mask)
+        if mask.dtype.kind != "b":
+            scores, mask = g.Add(scores, added := g.cast(mask, s.dtype)), g.Not(g.Equal(added, never))
+        allowed = g.And(allowed, mask)
+    # Selecting, where adding would not, hides a NaN, and gives zeros to a query that may look nowhere.
+    weights = g.Where(allowed, g.Softmax(g.Where(allowed, scores, never), axis=-1), zero)
+    return masked_product(s, weights, allowed, v), weights
 
 
-@converts(F.cross_entropy, F.nll_loss)
-def _class_loss(
-    s: Site,
-    x: Any,
-    target: Any,
-    weight: Any = None,
-    *,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0,
-) -> Any:
-    target = target if isinstance(target, Tensor) else s.g.constant(target)
-    if target.dtype.kind == "f" or x.ndim < 2 or label_smoothing:
+@converts_by_name(F.cross_entropy, F.nll_loss)
+def _class_loss(s: Site, a: Any) -> Any:
+    target = a.target if isinstance(a.target, Tensor) else s.g.constant(a.target)
+    if target.dtype.kind == "f" or a.x.ndim < 2 or getattr(a, "label_smoothing", 0):
         return NotImplemented
-    x, weight = _floats(s, x, weight)
+    x, weight = _floats(s, a.x, a.weight)
     logs = s.g.LogSoftmax(x, axis=1) if s.op is F.cross_entropy else x
+    if weight is not None:  # a class without weight costs nothing, though its score be -inf
+        weightless = s.g.Equal(s.g.reshape(weight, [-1] + [1] * (x.ndim - 2)), zero := s.g.cast(0, s.dtype))
+        logs = s.g.Where(weightless, zero, logs)
     inputs = logs, s.g.cast(target, np.int64), *[weight] * (weight is not None)
-    return s.g.NegativeLogLikelihoodLoss(*inputs, ignore_index=ignore_index, reduction=reduction)
+    return s.g.NegativeLogLikelihoodLoss(*inputs, ignore_index=a.ignore_index, reduction=a.reduction)
 
 
-@converts(F.softmax_loss)
-def _softmax_loss(
-    s: Site,
-    x: Any,
-    labels: Any,
-    axis: int = 1,
-    ignore_label: int | None = None,
-    normalization: str = "valid",
-    return_probabilities: bool = False,
-) -> Any:
-    g, (x, zero, one), labels = s.g, _floats(s, x, 0, 1), s.g.cast(labels, np.int64)
-    axis %= x.ndim
-    counted = g.Not(g.Equal(labels, g.cast(-1 if ignore_label is None else ignore_label, np.int64)))
+@converts_by_name(F.softmax_loss)
+def _softmax_loss(s: Site, a: Any) -> Any:
+    g, (x, zero, one), labels = s.g, _floats(s, a.x, 0, 1), s.g.cast(a.labels, np.int64)
+    axis = a.axis % x.ndim
+    counted = g.Not(g.Equal(labels, g.cast(-1 if a.ignore_label is None else a.ignore_label, np.int64)))
     places = g.Unsqueeze(g.Where(counted, labels, g.cast(0, np.int64)), g.integers([axis]))
     logs = g.Squeeze(g.GatherElements(g.LogSoftmax(x, axis=axis), places, axis=axis), g.integers([axis]))
     total = g.Neg(g.ReduceSum(g.Where(counted, logs, zero), keepdims=0))
-    if normalization == "valid":
+    if a.normalization == "valid":
         divisor = g.Max(g.ReduceSum(g.Where(counted, one, zero), keepdims=0), one)
     else:
         divisor = one
-        for length in dict(full=labels.shape, batch_size=x.shape[:axis], none=())[normalization]:
+        for length in dict(full=labels.shape, batch_size=x.shape[:axis], none=())[a.normalization]:
             divisor = g.Mul(divisor, g.cast(length, s.dtype))
     return g.Div(total, divisor), g.Softmax(x, axis=axis)

@@ -11,9 +11,9 @@ import numpy as np
 
 from ... import functions as F
 from ...core.arguments import sizes
-from .converting import Site, converts
+from .converting import Site, converts_by_name
 from .graph import Tensor, element_type
-from .layers import batched
+from .layers import batched, masked_product
 
 
 class _Window:
@@ -55,20 +55,11 @@ class _Window:
         return self.g.AveragePool(x, count_include_pad=int(count_padding), **self.attributes())
 
 
-@converts(F.max_pool1d, F.max_pool2d)
-def _max_pool(
-    s: Site,
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    g, w = s.g, _Window(s, x, kernel_size, stride, padding, dilation, ceil_mode)
+@converts_by_name(F.max_pool1d, F.max_pool2d)
+def _max_pool(s: Site, a: Any) -> Any:
+    g, w = s.g, _Window(s, a.x, a.kernel_size, a.stride, a.padding, a.dilation, a.ceil_mode)
     inside = w.covers_all or all(map(int.__lt__, w.before + w.after, w.kernel * 2))
-    if not return_indices:
+    if not a.return_indices:
         if w.covers_all:
             return w.apply(g.GlobalMaxPool)
         return w.apply(
@@ -79,29 +70,18 @@ def _max_pool(
     y, places = (
         w.apply(lambda x, i=i: g.MaxPool(x, dilations=w.dilations, outputs=2, **w.attributes())[i]) for i in (0, 1)
     )
-    return y, g.Mod(places, g.ReduceProd(g.integers(x.shape[-w.rank :])))  # ONNX counts through the whole batch
+    return y, g.Mod(places, g.ReduceProd(g.integers(a.x.shape[-w.rank :])))  # ONNX counts through the whole batch
 
 
-@converts(F.avg_pool1d, F.avg_pool2d)
-def _average_pool(
-    s: Site,
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    activation: str | None = None,
-) -> Any:
-    g, w = s.g, _Window(s, x, kernel_size, stride, padding, 1, ceil_mode)
-    counts = not w.covers_all and count_include_pad and padding != "same" and any(w.before)
+@converts_by_name(F.avg_pool1d, F.avg_pool2d)
+def _average_pool(s: Site, a: Any) -> Any:
+    g, w = s.g, _Window(s, a.x, a.kernel_size, a.stride, a.padding, 1, a.ceil_mode)
+    counts = not w.covers_all and a.count_include_pad and a.padding != "same" and any(w.before)
 
     def pool(x: Any) -> Any:
-        if divisor_override is not None:
-            cells = math.prod(sizes("", "", kernel_size, 1, w.rank))
-            return g.Mul(w.mean(x, True), g.cast(cells / divisor_override, s.dtype))
+        if getattr(a, "divisor_override", None) is not None:
+            cells = math.prod(sizes("", "", a.kernel_size, 1, w.rank))
+            return g.Mul(w.mean(x, True), g.cast(cells / a.divisor_override, s.dtype))
         if not counts or w.before == w.after:
             return w.mean(x, counts)
         # Caffe counts the padding but not the overhang past it, so divide by the share of each window that is neither.
@@ -112,36 +92,32 @@ def _average_pool(
         ones = g.Cast(g.Expand(g.cast(1, np.int64), lengths), to=element_type(s.dtype))
         return g.Div(w.mean(x, True), g.AveragePool(ones, count_include_pad=1, pads=overhang, **w.attributes(False)))
 
-    y, bounds = w.apply(pool), {"relu": [0], "relu6": [0, 6]}.get(activation or "")
+    y, bounds = w.apply(pool), {"relu": [0], "relu6": [0, 6]}.get(getattr(a, "activation", ""))
     return y if bounds is None else g.Clip(y, *[g.cast(bound, s.dtype) for bound in bounds])
 
 
-@converts(F.stochastic_pool2d)
-def _stochastic_pool(
-    s: Site, x: Tensor, kernel_size: Any, stride: Any = None, training: bool = True, *, rng: Any = None
-) -> Any:
-    if training:
+@converts_by_name(F.stochastic_pool2d)
+def _stochastic_pool(s: Site, a: Any) -> Any:
+    if a.training:
         return NotImplemented
-    g, w, zero = s.g, _Window(s, x, kernel_size, stride, 0, 1, True), s.g.cast(0, s.dtype)
+    g, w, zero = s.g, _Window(s, a.x, a.kernel_size, a.stride, 0, 1, True), s.g.cast(0, s.dtype)
     mean = w.mean(w.x, True)
     return g.Where(g.Equal(mean, zero), zero, g.Div(w.mean(g.Mul(w.x, w.x), True), mean))
 
 
-@converts(F.adaptive_avg_pool2d)
-def _adaptive_pool(s: Site, x: Any, output_size: Any) -> Any:
-    g, old, x = s.g, x.shape[-2:], s.g.cast(x, s.dtype)
+@converts_by_name(F.adaptive_avg_pool2d)
+def _adaptive_pool(s: Site, a: Any) -> Any:
+    g, old, x = s.g, a.x.shape[-2:], s.g.cast(a.x, s.dtype)
     if s.shape[-2:] == (1, 1):
         return batched(g, x, 4, g.GlobalAveragePool)
 
-    def shares(length: Any, count: Any) -> Any:
-        """The matrix (count, length) that averages each window."""
+    others = list(range(len(s.shape) - 2))
+    for length, count in zip(old, s.shape[-2:]):  # a matrix (count, length) averages the rows, and then the columns
         zero, one, n, m = (g.cast(number, np.int64) for number in (0, 1, length, count))
         cells, windows = g.Range(zero, n, one), g.Unsqueeze(g.Range(zero, m, one), g.integers([1]))
         started = g.Less(g.Mul(windows, n), g.Mul(g.Add(cells, one), m))
-        inside = g.Cast(
-            g.And(started, g.Less(g.Mul(cells, m), g.Mul(g.Add(windows, one), n))), to=element_type(s.dtype)
-        )
-        return g.Div(inside, g.ReduceSum(inside, g.integers([1])))
-
-    rows, columns = map(shares, old, s.shape[-2:])
-    return g.MatMul(g.MatMul(rows, x), g.Transpose(columns))
+        inside = g.And(started, g.Less(g.Mul(cells, m), g.Mul(g.Add(windows, one), n)))
+        ones = g.Cast(inside, to=element_type(s.dtype))
+        x = masked_product(s, g.Div(ones, g.ReduceSum(ones, g.integers([1]))), inside, x)
+        x = g.Transpose(x, perm=[*others, len(others) + 1, len(others)])
+    return x

@@ -98,7 +98,9 @@ def _roll(s: Site, x: Any, shift: Any, axis: Any = None) -> Any:
     for by, along in np.broadcast(shift, axis):
         length = g.cast(shape[along], np.int64)
         numbers = g.Range(g.cast(0, np.int64), length, g.cast(1, np.int64))
-        x = g.Gather(x, g.Mod(g.Sub(numbers, g.cast(by, np.int64)), length), axis=int(along))
+        x = g.Gather(
+            x, g.Mod(g.Sub(numbers, g.cast(by, np.int64)), g.Max(length, g.cast(1, np.int64))), axis=int(along)
+        )
     return x
 
 
@@ -115,6 +117,19 @@ def _take_along_axis(s: Site, x: Tensor, indices: Any, axis: int | None = -1) ->
     g, lengths = s.g, [1 if k == axis % x.ndim else n for k, n in enumerate(s.shape)]
     places = g.Expand(g.cast(indices, np.int64), g.integers(s.shape))
     return g.GatherElements(g.Expand(x, g.integers(lengths)), places, axis=axis)
+
+
+def _slice(g: Graph, x: Any, axis: int, start: Any, stop: Any, step: int) -> Any:
+    def cut(x: Any, *bounds: Any) -> Any:
+        start, stop, step = (g.integers([n if isinstance(n, Size) else max(-FAR, min(n, FAR))]) for n in bounds)
+        return g.Slice(x, start, stop, g.integers([axis]), step)
+
+    if (
+        step < 0
+    ):  # going backwards, ONNX clamps the bounds otherwise than Python, so go forwards through the mirror image
+        x, step = cut(x, -1, -FAR, -1), -step
+        start, stop = (n if n is None else ~(n if isinstance(n, Size) else int(n)) for n in (start, stop))
+    return cut(x, 0 if start is None else start, FAR if stop is None else stop, step)
 
 
 def _index(g: Graph, x: Any, ndim: int, key: Any) -> Any:
@@ -137,10 +152,7 @@ def _index(g: Graph, x: Any, ndim: int, key: Any) -> Any:
         x = g.Unsqueeze(x, g.integers(new_axes))
     for axis, part in enumerate(parts):
         if isinstance(part, slice) and part != slice(None):
-            step = operator.index(1 if part.step is None else part.step)
-            ends = (0, FAR) if step > 0 else (-1, -FAR)
-            bounds = [end if bound is None else bound for bound, end in zip((part.start, part.stop), ends)]
-            x = g.Slice(x, *[g.integers([n]) for n in (*bounds, axis, step)])
+            x = _slice(g, x, axis, part.start, part.stop, operator.index(1 if part.step is None else part.step))
     indices = {i: g.cast(p, np.int64) for i, p in enumerate(parts) if not (p is None or isinstance(p, slice))}
     rank = max((index.ndim for index in indices.values()), default=0)
     if not rank or len(indices) == 1:

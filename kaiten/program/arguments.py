@@ -1,6 +1,8 @@
 """A compiled function's arguments: what a recording fixes about them, and the copies that it runs on."""
 
 import itertools
+from collections import OrderedDict
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,7 @@ from .. import trees
 from ..core.array import NdArray, asarray
 from .steps import is_array
 
-
-class _ByIdentity:
-    def __init__(self, setting: Any) -> None:
-        self.setting = setting
-
-    def __hash__(self) -> int:
-        return id(self.setting)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.setting is self.setting
+_COPIED = {tuple, list, dict, OrderedDict, np.ndarray, np.memmap}
 
 
 def signature(tree: Any, arrays: list[NdArray]) -> Any:
@@ -28,11 +21,39 @@ def signature(tree: Any, arrays: list[NdArray]) -> Any:
         return tree._array.shape, tree._array.strides, tree._array.dtype, tree.requires_grad, tree._scalar
     if isinstance(tree, (tuple, list)):
         return type(tree), *[signature(branch, arrays) for branch in tree]
-    if is_array(tree):
+    if is_array(tree) and (type(tree) in _COPIED or isinstance(tree, np.generic)):
         return signature(asarray(tree), arrays)
     if isinstance(tree, dict):
-        return type(tree), *[(key, signature(branch, arrays)) for key, branch in tree.items()]
-    return repr(tree) if isinstance(tree, int | float | complex | str | slice | range | None) else _ByIdentity(tree)
+        return type(tree), *[(_setting(key), signature(branch, arrays)) for key, branch in tree.items()]
+    return type(tree) if is_array(tree) else _setting(tree)
+
+
+def _setting(x: Any) -> Any:
+    """A plain value stands for itself, with 1, 1.0 and True kept apart. Any other object is known by its identity."""
+    kind = type(x)
+    if kind in (str, int, bool, bytes, NoneType):
+        return kind, x
+    if kind in (float, complex, range) or isinstance(x, np.number | np.bool_):
+        return kind, repr(x)
+    if kind in (tuple, slice):
+        return kind, *map(_setting, x if kind is tuple else (x.start, x.stop, x.step))
+    return kind, id(x)  # the watch keeps it alive, and looks inside
+
+
+def settings_in(tree: Any) -> list[Any]:
+    """The objects among the arguments that are not copied: settings, keys, and the classes of named tuples."""
+    found = [leaf for leaf in trees.leaves(tree) if not is_array(leaf)]
+    found += [key for x in containers(tree) if isinstance(x, dict) for key in x]
+    return found + [type(x) for x in containers(tree) if type(x) not in _COPIED]
+
+
+def uncopyable(tree: Any) -> type | None:
+    """The class of a container or an array among the arguments whose copy would lose something, if there is one."""
+    for x in *containers(tree), *filter(is_array, trees.leaves(tree)):
+        is_named_tuple = isinstance(x, tuple) and hasattr(x, "_make") and not getattr(x, "__dict__", None)
+        if not (type(x) in _COPIED or is_named_tuple or isinstance(x, NdArray | np.generic)):
+            return type(x)
+    return None
 
 
 def overlap(arrays: list[NdArray]) -> bool:

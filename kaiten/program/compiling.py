@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
+import traceback
 import types
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -19,23 +19,25 @@ from ..core.gradients import tracked
 from ..core.mode import paused, recomputing
 from ..core.tracing import tracer
 from ..nn import Module
-from .arguments import Arguments, containers, overlap, signature
+from .arguments import Arguments, overlap, settings_in, signature, uncopyable
 from .replaying import Replay
-from .steps import Diverged, is_array
-from .surroundings import Surroundings
+from .steps import Diverged, Obstacle, is_array
 from .tracer import Tracer, record
+from .watch import Unwatchable, Watch
 
-_PLAIN_DICTS = dict, OrderedDict
 MOST_SIGNATURES = 16
 MOST_VARIANTS = 4  # of one signature, such as a model in train mode and in eval mode
 MOST_MISSES = 24  # in a row, after which only every so many new signatures are recorded
 
 
-def compile(f: Callable[..., Any]) -> Any:
+def compile(f: Callable[..., Any], *, frozen: bool = False) -> Any:
     """A callable with the values and gradients of the function or Module `f`, as one entry on the tape, and faster.
 
     The first call with each signature of shapes, dtypes and settings runs `f` and records it. Later ones replay that,
     mostly in one precompiled loop. Where a replay could be wrong, `f` runs as it is, with a warning.
+
+    Before each replay it checks all that `f` can reach. `frozen=True` spares that: it is your promise that nothing will
+    change but arguments, NdArrays and optimizer settings.
 
     >>> fast = kt.compile(lambda x: np.sum(np.tanh(x) ** 2))
     >>> print(kt.grad(fast)(0.0), kt.grad(fast)(1.0).round(4))
@@ -43,34 +45,40 @@ def compile(f: Callable[..., Any]) -> Any:
     """
     if not callable(f) or isinstance(f, type):
         raise TypeError(f"compile: needs a function or a Module, got {f!r}")
+    if not isinstance(frozen, bool):
+        raise TypeError(f"compile: frozen must be True or False, got {frozen!r}")
     if isinstance(f, functools.partial) and f.func is transforms.differentiated:  # a backward pass cannot be recorded
-        return functools.partial(f.func, f.args[0], compile(f.args[1]), *f.args[2:], **f.keywords)
-    return f if isinstance(f, Compiled) else CompiledModule(f) if isinstance(f, Module) else CompiledFunction(f)
+        return functools.partial(f.func, f.args[0], compile(f.args[1], frozen=frozen), *f.args[2:], **f.keywords)
+    if isinstance(f, Compiled):
+        return f if f._frozen is frozen else type(f)(f.__wrapped__, frozen)
+    return CompiledModule(f, frozen) if isinstance(f, Module) else CompiledFunction(f, frozen)
 
 
 class _Recording(NamedTuple):
-    surroundings: Surroundings | None
+    watch: Watch | None
     replay: Replay | None  # None where the function has to run as it is
 
 
 class Compiled:
-    def __init__(self, f: Callable[..., Any]) -> None:
-        self.__wrapped__ = f
-        self._recordings: OrderedDict[Any, list[_Recording]] = OrderedDict()
-        self._misses, self._unsettled, self._has_warned = 0, 0, False
+    def __init__(self, f: Callable[..., Any], frozen: bool = False) -> None:
+        self.__wrapped__, self._frozen = f, frozen
+        # A recording enters whole, in one assignment, so neither Ctrl-C nor another thread can meet half of one.
+        self._recordings: dict[Any, list[_Recording]] = {}
+        self._unsettled: Any = None  # the variants of the signature whose last recording changed something
+        self._misses, self._has_warned = 0, False
 
     def __reduce__(self) -> Any:
-        return type(self), (self.__wrapped__,)  # a copy records afresh, on its own parameters
+        return type(self), (self.__wrapped__, self._frozen)  # a copy records afresh, on its own parameters
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if tracer.get() is not None or debugging.get() or recomputing.get():
             return self.__wrapped__(*args, **kwargs)
         arrays: list[NdArray] = []
         key = signature(args, arrays), signature(kwargs, arrays) if kwargs else None, not paused.get()
-        for surroundings, replay in (variants := self._recordings.get(key, [])):
-            if surroundings is None or replay is None:
+        for watch, replay in (variants := self._recordings.get(key, [])):
+            if watch is None or replay is None:
                 return self.__wrapped__(*args, **kwargs)
-            if surroundings.are_unchanged() and replay.is_current():
+            if watch.holds() and replay.is_current():
                 self._misses = 0
                 if len(self._recordings) > 1:
                     self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
@@ -81,13 +89,11 @@ class Compiled:
                 return self.__wrapped__(*args, **kwargs)
         self._misses += 1
         if self._misses > MOST_MISSES and self._misses % MOST_MISSES:
-            self._warn(
-                "a shape, a Python number or a variable that it reads changes at every call; pass numbers as arrays"
-            )
+            if not self._has_warned:
+                what = next((watch.change() for watch, _ in variants if watch), None) or "a shape or an argument"
+                self._warn(f"{what} changes at every call; pass numbers as arrays, or keep them in an NdArray")
             return self.__wrapped__(*args, **kwargs)
-        self._recordings[key] = variants
-        while len(self._recordings) > MOST_SIGNATURES:
-            self._recordings.popitem(last=False)
+        self._recordings = dict([*{**self._recordings, key: variants}.items()][-MOST_SIGNATURES:])
         return self._record(variants, arrays, args, kwargs)
 
     def _off_the_tape(self, number: int, args: tuple[Any, ...]) -> Any:
@@ -100,30 +106,45 @@ class Compiled:
             return None
         arrays: list[NdArray] = []
         key = signature((*args[:number], tracked(wrap(x)), *args[number + 1 :]), arrays), None, True
-        for surroundings, replay in self._recordings.get(key, ()):
-            if surroundings and replay and replay.parts and surroundings.are_unchanged() and replay.is_current():
+        for watch, replay in self._recordings.get(key, ()):
+            if watch and replay and replay.parts and watch.holds() and replay.is_current():
                 variable = replay.only_variable
                 return variable and replay.parts[0].value_and_gradient(dict(zip(replay.inputs, arrays)), variable)
         return None
 
     def _record(self, variants: list[_Recording], arrays: list[NdArray], args: Any, kwargs: Any) -> Any:
         f, start, active = self.__wrapped__, clock(), Tracer()
-        settings = [leaf for leaf in trees.leaves((args, kwargs)) if not is_array(leaf)]
-        if odd := [x for x in containers((args, kwargs)) if isinstance(x, dict) and type(x) not in _PLAIN_DICTS]:
-            self._give_up(variants, f"it is given a {type(odd[0]).__name__}, and not a plain dict")
+        if odd := uncopyable((args, kwargs)):
+            self._give_up(variants, f"it is given a {odd.__name__}; pass a plain dict, list, tuple or array")
             return f(*args, **kwargs)
-        before, copies = Surroundings(f, *settings), Arguments((args, kwargs), arrays)
+        is_second_try = self._unsettled is variants
+        watch = Watch(f, settings_in((args, kwargs)), self._frozen, exact=is_second_try or bool(variants))
+        copies = Arguments((args, kwargs), arrays)
+
+        def has_effects() -> bool:
+            return any(frame.effects for frame in active.frames) or any(map(_is_effect, active.obstacles))
+
         try:
-            program, result = record(f, copies.given[0], copies.given[1], active)
+            program, result = watch.run(lambda: record(f, copies.given[0], copies.given[1], active), has_effects)
+        except Unwatchable:
+            program = None
         except (AttributeError, TypeError) as error:  # it may need plain arrays, where a trace gives it NdArrays
-            if any(frame.effects for frame in active.frames):
+            if _is_kaitens_fault(error):
+                raise
+            if has_effects() or not watch.undo():
+                error.add_note(
+                    "compile: if it needs plain arrays, do not compile it; its side effects bar a second try"
+                )
                 raise
             result = f(*args, **kwargs)
             self._give_up(variants, f"it fails when its plain arrays are NdArrays ({error})")
             return result
+        if program is None:
+            self._give_up(variants, watch.doubt)
+            return f(*args, **kwargs)
         replay = Replay(program)
         if program._overwrites and overlap(arrays):  # on separate copies, the write was not seen through the others
-            if replay.effects:
+            if has_effects() or not watch.undo():
                 raise ValueError(f"compile: two arguments share memory, and {program._overwrites[0]}; pass a copy")
             self._give_up(variants, program._overwrites[0])
             return f(*args, **kwargs)
@@ -131,15 +152,21 @@ class Compiled:
             if any(obstacle.value is value for obstacle in program._overwrites):
                 x[...] = copy
         opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex))]
-        reasons = [*program.obstacles, *program._overwrites, before.side_effect(replay.effects)]
-        self._unsettled = 0 if before.are_unchanged() else self._unsettled + 1  # once may be a first call's set-up
-        reasons += [copies.pass_changes_on(), "it changes a variable or an attribute" * (self._unsettled > 1)]
+        change = watch.change()
+        reasons = [*program.obstacles, *program._overwrites, copies.pass_changes_on(), watch.doubt]
+        if watch.drawn(replay.effects):
+            reasons += ["it draws from a random generator itself; pass the numbers in, or use kaiten's random layers"]
+        if op := watch.smuggler(x for step in replay.steps for x in (step.op, *step.args, *step.kwargs.values())):
+            reasons += [f"{getattr(op, '__name__', type(op).__name__)} holds an array of this call; make that an input"]
+        if change and is_second_try:  # once may be a first call's set-up
+            reasons += [f"it changes a variable or stores an array at every call ({change}); do that outside it"]
         reasons += [f"it returns a {type(y).__name__}, and not arrays in lists, tuples or dicts" for y in opaque]
+        self._unsettled = variants if change else None
         if reason := next(filter(None, reasons), None):
             self._give_up(variants, reason)
+        if reason or change:
             return result
-        if not self._unsettled:
-            variants[:] = [_Recording(before, replay), *variants[: MOST_VARIANTS - 1]]
+        variants[:] = [_Recording(watch.finish(x.held for x in replay.held), replay), *variants[: MOST_VARIANTS - 1]]
         return replay.enclosed(result, arrays, start)
 
     def _give_up(self, variants: list[_Recording], reason: object) -> None:
@@ -153,9 +180,24 @@ class Compiled:
             warnings.warn(f"compile: {name} runs eagerly, because {reason}", stacklevel=stacklevel)
 
 
+def _is_effect(obstacle: Obstacle) -> bool:
+    """Reading numbers, catching an error or setting `requires_grad` can be done twice. Other obstacles may not."""
+    return not obstacle.what.endswith(("out of an array", "is caught", "is set"))
+
+
+def _is_kaitens_fault(error: Exception) -> bool:
+    """Whether the tracer itself has failed, or kaiten's code has missed an attribute of something that is no array."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    last = [frame for frame in frames if frame.f_globals.get("__name__", "").startswith("kaiten.")][-1]
+    if last.f_globals["__name__"] == Tracer.__module__ and last.f_code is not record.__code__:
+        return True
+    missed = isinstance(error, AttributeError) and error.name and not isinstance(error.obj, NdArray)
+    return bool(missed) and last is frames[-1]
+
+
 class CompiledFunction(Compiled):
-    def __init__(self, f: Callable[..., Any]) -> None:
-        super().__init__(f)
+    def __init__(self, f: Callable[..., Any], frozen: bool = False) -> None:
+        super().__init__(f, frozen)
         functools.update_wrapper(self, f, updated=())
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import marshal
 import pickle
 import sys
 from pathlib import Path
@@ -32,6 +31,13 @@ def announce(cached: bool) -> None:
     print(f"kaiten: compiling kernels for this CPU; {later}", file=sys.stderr)
 
 
+def _spell(code: Any) -> str:
+    """Code or one of its constants, as text that is the same in every process, which `marshal`'s is not."""
+    if inspect.iscode(code):
+        return repr((code.co_code, code.co_names, [_spell(constant) for constant in code.co_consts]))
+    return repr(sorted(map(repr, code)) if isinstance(code, frozenset) else code)
+
+
 def _survey(module: Any) -> tuple[bytes, list[str]]:
     """A module's digest, and the modules of kaiten's or of its own package from which it takes names.
 
@@ -44,7 +50,7 @@ def _survey(module: Any) -> tuple[bytes, list[str]]:
         if isinstance(value, int | float | tuple | np.generic):
             digest.update(repr((key, value)).encode())
         elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)):
-            digest.update(marshal.dumps(function.__code__, 2))  # later formats vary with reference counts
+            digest.update(_spell(function.__code__).encode())
         homes.add(value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", "")))
     packages = "kaiten", module.__name__.split(".")[0]
     return digest.digest(), sorted(home for home in homes if home.split(".")[0] in packages)

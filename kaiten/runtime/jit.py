@@ -13,6 +13,7 @@ from typing import Any
 from .shield import shielded
 
 numba = shielded(importlib.import_module, "numba")
+shielded(importlib.import_module, "numpy.ma")  # or Numba would, on meeting its first array
 cache = shielded(importlib.import_module, ".cache", __package__)
 shielded(numba.njit, lambda: None)  # the first use sets up the compiler
 _compiling = numba.core.compiler_lock.global_compiler_lock

@@ -45,10 +45,10 @@ def test_numba_is_imported_where_ctrl_c_cannot_land(module):
         import sys, threading
         class Watch:
             def find_spec(self, name, *_):
-                if name in ("numba", "llvmlite"):
+                if name in ("numba", "llvmlite", "numpy.ma"):
                     print(threading.get_ident() == threading.main_thread().ident)
         sys.meta_path.insert(0, Watch())
-        import kaiten.{module}
+        import kaiten.{module}, numpy.ma
     """
     assert set(run_python(code).split()) == {"False"}
 
@@ -56,7 +56,7 @@ def test_numba_is_imported_where_ctrl_c_cannot_land(module):
 @pytest.mark.skipif(sys.platform == "win32", reason="has no interval timer")
 def test_ctrl_c_during_the_first_import_and_compile_does_no_harm(tmp_path):
     code = """
-        import faulthandler, random, signal, sys, numpy as np, kaiten.functions as F
+        import faulthandler, signal, sys, numpy as np, kaiten.functions as F
         faulthandler.dump_traceback_later(300, exit=True)
         def press(*_):
             raise KeyboardInterrupt
@@ -65,7 +65,7 @@ def test_ctrl_c_during_the_first_import_and_compile_does_no_harm(tmp_path):
         x, y, presses = np.ones(100_000), None, 0
         while y is None:
             try:
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.01, 0.03))
+                signal.setitimer(signal.ITIMER_REAL, 0.01 * 1.1**presses)
                 y = F.relu(x)
                 signal.setitimer(signal.ITIMER_REAL, 0)
             except KeyboardInterrupt:

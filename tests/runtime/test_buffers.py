@@ -61,11 +61,11 @@ def test_the_pool_survives_an_interrupt_anywhere(monkeypatch):
     monkeypatch.setattr(buffers, "MOST_BYTES", 1000)
 
     def work():
-        monkeypatch.setattr(buffers, "_lender", lender := buffers._Lender())
         for sizes in [100, 100], [100], [300], [600, 600]:
             [lender.lend(size) for size in sizes]
 
+    lender = buffers._Lender()
     for _ in at_every_step(work, buffers):
-        lender = buffers._lender
         assert all(len(shelf.blocks) <= len(shelf.returned) for shelf in lender.shelves.values())  # none is lost
         assert len({loan.ctypes.data for loan in list(map(lender.lend, [100, 100, 100, 300, 300]))}) == 5
+        lender = buffers._Lender()

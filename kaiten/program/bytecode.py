@@ -12,7 +12,7 @@ class Names(NamedTuple):
     attributes: set[str]
     strings: set[str]
     imports: set[tuple[int, str]]  # the number of leading dots, and the name
-    operations: set[str]
+    operations: set[str]  # the instructions' names, and "==" if two values that are not literals are compared
 
 
 @functools.lru_cache(maxsize=1024)
@@ -23,6 +23,9 @@ def names_in(code: types.CodeType) -> Names:
     for number, instruction in enumerate(instructions):
         operation, value = instruction.opname, instruction.argval
         found.operations.add(operation)
+        is_equality = operation == "CONTAINS_OP" or (operation == "COMPARE_OP" and value in ("==", "!="))
+        if is_equality and instructions[number - 1].opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            found.operations.add("==")
         if operation == "IMPORT_NAME":
             found.imports.add((instructions[number - 2].argval, value))
         elif instruction.opcode in dis.hasname:

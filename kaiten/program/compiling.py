@@ -131,11 +131,12 @@ class Compiled:
         except (AttributeError, TypeError) as error:  # it may need plain arrays, where a trace gives it NdArrays
             if _is_kaitens_fault(error):
                 raise
-            if has_effects() or not watch.undo():
+            if has_effects() or watch.doubt or not watch.can_undo():
                 error.add_note(
                     "compile: if it needs plain arrays, do not compile it; its side effects bar a second try"
                 )
                 raise
+            watch.undo()
             result = f(*args, **kwargs)
             self._give_up(variants, f"it fails when its plain arrays are NdArrays ({error})")
             return result
@@ -144,8 +145,9 @@ class Compiled:
             return f(*args, **kwargs)
         replay = Replay(program)
         if program._overwrites and overlap(arrays):  # on separate copies, the write was not seen through the others
-            if has_effects() or not watch.undo():
+            if has_effects() or watch.doubt or not watch.can_undo():
                 raise ValueError(f"compile: two arguments share memory, and {program._overwrites[0]}; pass a copy")
+            watch.undo()
             self._give_up(variants, program._overwrites[0])
             return f(*args, **kwargs)
         for x, copy, value in zip(arrays, copies.arrays, program.inputs):
@@ -156,8 +158,8 @@ class Compiled:
         reasons = [*program.obstacles, *program._overwrites, copies.pass_changes_on(), watch.doubt]
         if watch.drawn(replay.effects):
             reasons += ["it draws from a random generator itself; pass the numbers in, or use kaiten's random layers"]
-        if op := watch.smuggler(x for step in replay.steps for x in (step.op, *step.args, *step.kwargs.values())):
-            reasons += [f"{getattr(op, '__name__', type(op).__name__)} holds an array of this call; make that an input"]
+        if op := watch.holder_of_arrays(x for s in replay.steps for x in (s.op, *s.args, *s.kwargs.values())):
+            reasons += [f"{op} holds an array of this call; make that an input"]
         if change and is_second_try:  # once may be a first call's set-up
             reasons += [f"it changes a variable or stores an array at every call ({change}); do that outside it"]
         reasons += [f"it returns a {type(y).__name__}, and not arrays in lists, tuples or dicts" for y in opaque]

@@ -6,18 +6,21 @@ on the way names. Where names may be computed, it takes every attribute. What it
 
 from __future__ import annotations
 
+import abc
 import argparse
 import array
+import dataclasses
 import functools
 import gc
 import io
 import logging
+import pathlib
 import random
 import sys
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter, call
 from typing import Any
 
@@ -37,7 +40,6 @@ MOST_BYTES = 16 << 20  # in plain arrays, which are compared in full before ever
 _ATOMS = {type(None), bool, int, float, complex, bytes}
 _CONSTRUCTORS = {"__init__", "__new__", "__init_subclass__"}
 _NAMESPACES = argparse.Namespace, types.SimpleNamespace
-_LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "gi_frame", "tb_frame"}
 _CACHE = type(functools.cache(abs))
 _STATELESS = np.dtype, np.number, np.bool_, np.character, np.datetime64, type(no_grad())
 _UNSET = object()
@@ -55,29 +57,32 @@ class Reach:
         self.idle: defaultdict[int, list[tuple[Any, str]]] = defaultdict(list)  # functions, until their code runs
         self.revisits: list[Callable[[], None]] = []  # what must be done again when there are more names
         self.generators: list[Any] = []
-        self.names = {
-            "training",
-            "keys",
-            "__wrapped__",
-            "param_groups",
-        }  # which the libraries read on the code's behalf
+        self.names = set(trust.READ_BY_LIBRARIES)
         self.strings: set[str] = set()
+        self.packages: set[str | None] = {None}  # whose code is read: the compiled function's own
         self.pries = False  # true once attributes may be read by computed names
         self.builds = False  # true once a class of the user's may be called
         self.shows = False  # true once an object may be turned into text
+        self.compares = False  # true once two objects may be compared
         self.namespaces = self.size = self.bytes = 0
 
-    def walk(self, roots: Iterable[tuple[Any, str]] = ()) -> None:
+    def walk(self, roots: Sequence[tuple[Any, str]] = ()) -> None:
         self.waiting += roots
+        self.packages.update(trust.installed_package(x) for x, _ in roots[:1])
         known = None
         while self.lenient or not self.doubt:
-            if self.waiting:
-                self.visit(*self.waiting.popleft())
-            elif known != (known := (len(self.names), len(self.seen), len(self.strings))):
-                for revisit in self.revisits:
-                    revisit()
-            else:
-                return
+            place = "an object"
+            try:
+                if self.waiting:
+                    x, place = self.waiting.popleft()
+                    self.visit(x, place)
+                elif known == (known := (len(self.names), len(self.seen), len(self.strings))):
+                    return
+                else:
+                    for revisit in self.revisits:
+                        revisit()
+            except Exception as error:  # a proxy may raise anything when it is looked at
+                self.refuse(f"it reaches {place}, which cannot be examined ({error!r})")
 
     def distrust(self, x: Any, place: str) -> None:
         kind = "an iterator" if isinstance(x, Iterator) else f"a {type(x).__name__}"
@@ -93,6 +98,14 @@ class Reach:
         self.size += count
         return True
 
+    def reads(self, code: Any) -> bool:
+        """Whether to go into a function, class or module. With no doubt to stop it, a walk would read all of pandas."""
+        return self.follows_code and (not self.lenient or trust.installed_package(code) in self.packages)
+
+    def add_names(self, *names: str) -> None:
+        self.names.update(names)
+        self.pries |= not trust.PRYING_NAMES.isdisjoint(names)
+
     def is_named(self, names: set[str]) -> bool:
         return not names.isdisjoint(self.names) or (self.pries and not names.isdisjoint(self.strings))
 
@@ -105,10 +118,9 @@ class Reach:
             self.strings.add(x)
         elif kind not in _ATOMS and id(x) not in self.seen and self.has_room(1, place):
             self.seen[id(x)] = x
-            is_installed = "-packages" in str(getattr(sys.modules.get(kind.__module__), "__file__", ""))
-            if is_installed and not (trust.is_library(kind) or issubclass(kind, Module)):
+            if trust.installed_package(kind) and not issubclass(kind, Module):
                 place = _inside(place, f" (a {kind.__name__})")
-            if issubclass(kind, type | types.FunctionType | types.ModuleType) and not self.follows_code:
+            if issubclass(kind, type | types.FunctionType | types.ModuleType) and not self.reads(x):
                 return
             if kind is types.FunctionType:
                 self.visit_function(x, place)
@@ -124,7 +136,7 @@ class Reach:
     # Code.
 
     def visit_builtin(self, x: Any, place: str) -> None:
-        self.names.add(x.__name__)  # `np.sum(a)` calls `a.sum`
+        self.add_names(x.__name__)  # it may be a method, or call one of that name
         if not isinstance(owner := getattr(x, "__self__", None), types.ModuleType | None):
             self.waiting.append((owner, place))
         elif x is logging.getLogger:
@@ -164,12 +176,13 @@ class Reach:
 
     def read_code(self, code: types.CodeType, variables: dict[str, Any], builtins: dict[str, Any], place: str) -> None:
         found = names_in(code)
-        self.names |= found.attributes
+        self.add_names(*found.attributes)
         self.strings |= found.strings
-        self.pries |= "MATCH_CLASS" in found.operations or not trust.PRYING_NAMES.isdisjoint(found.attributes)
+        self.pries |= "MATCH_CLASS" in found.operations
+        self.compares |= "==" in found.operations
         self.builds |= "__class__" in found.attributes
         self.shows |= any(operation.startswith("FORMAT") for operation in found.operations)
-        for name in _LOOPHOLES & (found.attributes | found.variables):
+        for name in trust.LOOPHOLES & (found.attributes | found.variables):
             self.refuse(f"{code.co_name} uses {name}, which cannot be watched")
         package = variables.get("__package__") or ""
         modules = {f"{package.rsplit('.', up - 1)[0]}.{name}".strip(".") if up else name for up, name in found.imports}
@@ -185,6 +198,8 @@ class Reach:
             self.watch_entries(vars(module), {"__getattr__"}, lambda name: _inside(place, f".{name}"))
             self.visit_kind(type(module), place)
             self.watch_attributes(module, place, lambda: self.pries)
+            return
+        if self.lenient and module.__name__ not in ("numpy", "numpy.random", "random"):  # only draws matter then
             return
         done: set[str] = set()
 
@@ -204,11 +219,13 @@ class Reach:
             self.visit_builtin(cls, place)
         else:
             self.builds = True
+        if isinstance(cls, abc.ABCMeta):  # `register` changes what `isinstance` says
+            self.snapshot.values.add(call, abc.get_cache_token, place)
         self.visit_kind(cls, place)
 
     def visit_kind(self, kind: type, place: str) -> None:
         """A class and its bases, for the sake of their methods and attributes."""
-        for cls in [cls for cls in kind.__mro__ if cls not in self.kinds and self.follows_code]:
+        for cls in [cls for cls in kind.__mro__ if cls not in self.kinds and self.reads(cls)]:
             self.kinds.add(cls)
             if not (trust.is_library(cls) or trust.is_native(cls)):
                 self.snapshot.objects.add(attrgetter("__mro__"), cls, f"the bases of {cls.__name__}")
@@ -227,19 +244,19 @@ class Reach:
                 called.update(member.__code__.co_names)
             elif callable(member) or isinstance(member, property):
                 self.waiting.append((member, layer.__name__))
-        self.watch_entries(
-            vars(functions), {name for name in called if callable(vars(functions).get(name))}, "kt.functions.{}".format
-        )
+        called = {name for name in called if callable(vars(functions).get(name))}
+        self.watch_entries(vars(functions), called, "kt.functions.{}".format)
 
     def watch_members(self, cls: type, done: set[str], place: str) -> None:
-        takes_all = self.pries or not all(trust.is_passive(base, set()) for base in cls.__mro__)
+        takes_all = self.pries or not all(trust.is_passive(base, self.names) for base in cls.__mro__)
         for name, member in list(vars(cls).items()):
-            if name[:2] == "__":  # Python calls these without naming them
-                is_used = (callable(member) or hasattr(member, "__get__") or name.startswith("__array")) and (
-                    self.builds or name not in _CONSTRUCTORS
-                )
+            is_method = callable(member) or hasattr(type(member), "__get__")
+            if name[:2] == "__":  # Python and NumPy use these without naming them
+                is_used = (is_method or name.startswith("__array")) and name not in ("__dict__", "__weakref__")
+                is_used &= self.builds or name not in _CONSTRUCTORS
             else:
                 is_used = takes_all or (name == "forward" and issubclass(cls, Module))
+                is_used |= callable(member) and hasattr(np.ndarray, name)  # `np.amax(a)` calls `a.max`
             if (is_used or name in self.names) and name not in done:
                 done.add(name)
                 self.builds |= isinstance(member, classmethod)
@@ -248,16 +265,18 @@ class Reach:
     # Data.
 
     def is_unwatched(self, x: Any, place: str) -> bool:
-        """Generators, loggers and output streams change all the time, and are safe so long as no code asks how."""
+        """Generators, loggers, paths and output streams are safe so long as no code asks what is behind them."""
         if type(x) is types.MethodType and _is_generator(x.__self__):
-            self.names.add(x.__name__)
+            self.add_names(x.__name__)
             self.waiting.append((x.__self__, place))
             return True
         if _is_generator(x):
             self.generators.append(x)
             telling = trust.GENERATOR_STATE
         elif isinstance(x, logging.Logger | logging.LoggerAdapter):
-            telling = trust.LOGGER_STATE
+            telling = trust.LOGGER_STATE | (vars(x).keys() - vars(logging.root).keys() - {"logger"})
+        elif isinstance(x, pathlib.PurePath) and trust.is_library(type(x)):
+            telling = set(dir(x)) - set(dir(pathlib.PurePath))
         elif x is sys.stdout or x is sys.stderr or (type(x) is io.TextIOWrapper and (x.closed or not x.readable())):
             telling = trust.STREAM_STATE
         else:
@@ -297,13 +316,18 @@ class Reach:
             self.snapshot.objects.add(type, x, f"the class of {place}")
             self.visit_kind(kind, place)
         if kind.__dictoffset__ and kind is not _CACHE:
-            self.namespaces += issubclass(kind, _NAMESPACES)
             self.watch_attributes(x, place, functools.partial(self.is_read_whole, kind))
+        if issubclass(kind, _NAMESPACES):
+            self.namespaces += 1
+            self.snapshot.values.add(tuple, vars(x).keys(), place, lambda: None)  # for `in`; its entries undo it
 
     def is_read_whole(self, kind: type) -> bool:
-        if kind.__module__.startswith(__name__.rpartition(".")[0]):  # a compiled function, whose cache is no input
+        if trust.is_library(kind) and kind.__name__.startswith("Compiled"):  # its cache is no input
             return False
-        if issubclass(kind, _NAMESPACES) and (self.shows or self.namespaces > 1):  # by `repr`, or by `==`
+        is_namespace, seeks_parameters = issubclass(kind, _NAMESPACES), not trust.is_passive(Module, self.names)
+        if is_namespace and (self.shows or (self.compares and self.namespaces > 1)):
+            return True
+        if seeks_parameters and (is_namespace or dataclasses.is_dataclass(kind)):  # a Module looks inside these too
             return True
         return self.pries or not all(trust.is_passive(cls, self.names) for cls in kind.__mro__)
 
@@ -333,9 +357,10 @@ class Reach:
             self.pries |= trust.pries(cls)
             if cls in (tuple, frozenset):
                 self.waiting += [(item, inside) for item in cls.__iter__(x)]
+            elif cls.__name__.endswith("_descriptor"):
+                self.add_names(x.__name__)
             elif not issubclass(cls, (*_NAMESPACES, int, float, str)) and cls is not object:
-                held = [] if cls.__name__.endswith("_descriptor") else gc.get_referents(x)
-                self.waiting += [(item, place) for item in held if item is not type(x)]
+                self.waiting += [(item, place) for item in gc.get_referents(x) if item is not type(x)]
         else:
             self.distrust(x, place)
 

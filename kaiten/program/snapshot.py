@@ -102,7 +102,7 @@ class Snapshot:
 
 
 def _form(a: Any) -> Any:
-    return a.shape, a.strides, a.dtype
+    return a.shape, a.strides, a.dtype, a.dtype.names
 
 
 def _memory(a: Any) -> Any:

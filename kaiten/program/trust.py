@@ -42,6 +42,8 @@ PLAIN_MODULES = re.compile(
     r"(numpy|scipy|kaiten)\b.*|math|operator|\w+tools|collections|dataclasses|logging|warnings|sys"
 )
 PRYING_NAMES = {"__dict__", "__getattribute__", "__setattr__", "__getstate__", "__reduce__", "format", "format_map"}
+LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "__annotations__", "gi_frame", "tb_frame"}
+READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "param_groups"}  # on the code's behalf
 
 # Classes that read their instances' attributes only in methods that must be called by name, such as `parameters`.
 _PASSIVE = re.compile(
@@ -88,6 +90,14 @@ def is_library(x: Any) -> bool:
     return package in ("kaiten", "numpy", "scipy") or package in sys.stdlib_module_names
 
 
+def installed_package(x: Any) -> str | None:
+    """The installed package, other than those libraries, in which something was defined."""
+    name = x.__name__ if isinstance(x, types.ModuleType) else getattr(x, "__module__", None)
+    module = sys.modules.get(str(name))
+    is_installed = module is not None and "-packages" in str(vars(module).get("__file__")) and not is_library(module)
+    return str(name).partition(".")[0] if is_installed else None
+
+
 @functools.lru_cache(maxsize=1024)
 def is_native(cls: type) -> bool:
     """Whether a class is written in C, and so may keep state where no attribute shows it."""
@@ -113,5 +123,7 @@ def is_passive(cls: type, called: set[str]) -> bool:
     """Whether a class adds no reads of attributes that the watch would not know of, if these methods are called."""
     if not is_library(cls):
         return True
-    methods = [name for name in called & vars(cls).keys() if isinstance(vars(cls)[name], types.FunctionType | property)]
-    return bool(_PASSIVE.fullmatch(full_name(cls))) and {"forward", "backward", "name", "__init__"}.issuperset(methods)
+    members = vars(cls)
+    names = {name for name in called & members.keys() if name[:2] != "__"} - {"forward", "backward", "name", "astype"}
+    has_calls = any(isinstance(members[name], types.FunctionType | property) for name in names)
+    return not has_calls and bool(_PASSIVE.fullmatch(full_name(cls)))

@@ -23,7 +23,7 @@ WAY_OUT = "pass what it needs as arguments, or promise with frozen=True that not
 
 
 class Unwatchable(BaseException):
-    """Ends a recording that has done nothing yet, before it touches what cannot be watched. No `except` expects it."""
+    """Ends a recording just before it touches what cannot be watched. `except Exception` lets it through."""
 
 
 class Watch:
@@ -34,7 +34,7 @@ class Watch:
     """
 
     def __init__(self, f: Callable[..., Any], settings: list[Any], frozen: bool, exact: bool) -> None:
-        self.roots = [(f, getattr(f, "__name__", type(f).__name__)), *((x, "argument") for x in settings)]
+        self.roots = [(f, _name(f)), *((x, "argument") for x in settings)]
         self.frozen = frozen
         self.reach = reach = Reach(lenient=frozen)
         if frozen or not exact:
@@ -62,11 +62,14 @@ class Watch:
         if ran is None:
             return record()
 
+        is_abandoned = False
+
         def listen(frame: FrameType, event: Any, arg: Any) -> Any:
+            nonlocal is_abandoned
             ran.add(key := id(frame.f_code))
             if not reach.doubt and (key in reach.idle or frame.f_code.co_name == "<module>"):
                 context.run(self.take_in, frame)  # out of the tracer's hearing
-                if reach.doubt and not has_effects() and self.holds() and not self.drawn():
+                if is_abandoned := bool(reach.doubt) and not has_effects() and self.can_undo():
                     raise Unwatchable
             if outer is None:
                 return None
@@ -82,6 +85,9 @@ class Watch:
             return result
         finally:
             sys.settrace(outer)
+            if is_abandoned and not isinstance(sys.exception(), KeyboardInterrupt):  # a bare `except` may have met it
+                self.undo()
+                raise Unwatchable
 
     def take_in(self, frame: FrameType) -> None:
         for f, place in self.reach.idle.pop(id(frame.f_code), ()):
@@ -102,27 +108,25 @@ class Watch:
         layers = () if self.reach.is_named(vars(np.random.Generator).keys() - dir(object)) else set(map(id, repeated))
         return any(id(x) not in layers and pickle.dumps(_state(x)) != state for x, state in self.states)
 
-    def smuggler(self, callables: Iterable[Any]) -> Any:
-        """One of these that a replay would call again, though it holds an array of the recorded call."""
-        reach = Reach(lenient=True)
-        reach.seen, reach.kinds, reach.pries = self.reach.seen.copy(), self.reach.kinds.copy(), True
-        for f in {id(f): f for f in callables if callable(f) and id(f) not in reach.seen}.values():
-            if not trust.is_library(f if isinstance(f, FunctionType | type) else type(f)):
-                reach.walk([(f, "")])
-                if any(isinstance(reach.seen[key], NdArray) for key in reach.seen.keys() - self.reach.seen.keys()):
-                    return f
-        return None
+    def holder_of_arrays(self, callables: Iterable[Any]) -> str | None:
+        """A replay calls these again. This names them if one that the function made holds an array of that call."""
+        known, reach = self.reach.seen, Reach(lenient=True)
+        new = [f for f in callables if callable(f) and id(f) not in known]
+        new = [f for f in new if not trust.is_library(f if isinstance(f, FunctionType | type) else type(f))]
+        reach.seen, reach.kinds, reach.pries = known.copy(), self.reach.kinds.copy(), True
+        reach.walk([(f, "") for f in new])
+        holds = any(isinstance(reach.seen[key], NdArray) for key in reach.seen.keys() - known.keys())
+        return " or ".join(sorted(set(map(_name, new)))) if holds else None
 
-    def undo(self) -> bool:
-        """Take back what the function has changed, if all of that is known and can be."""
-        changes = list(self.reach.snapshot.changes())
-        if self.doubt or not all(change.undo for change in changes):
-            return False
-        for change in changes:
-            change.undo()  # type: ignore[misc]
+    def can_undo(self) -> bool:
+        return all(change.undo for change in self.reach.snapshot.changes())
+
+    def undo(self) -> None:
+        """Take back the function's changes to variables, containers and generators."""
+        for undo in [change.undo for change in self.reach.snapshot.changes() if change.undo][::-1]:
+            undo()
         for x, state in self.states:
-            x.setstate(pickle.loads(state)) if isinstance(x, random.Random) else _set_state(x, pickle.loads(state))
-        return True
+            _set_state(x, pickle.loads(state))
 
     def finish(self, held: Iterable[Any]) -> Watch:
         """Let go of all that only the recording needed, and of the forms of the NdArrays that the replay checks."""
@@ -147,6 +151,10 @@ def _what_may_change(whole: Reach, settings: list[tuple[Any, str]]) -> Reach:
     return reach
 
 
+def _name(f: Any) -> str:
+    return getattr(f, "__name__", type(f).__name__)
+
+
 def _state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
@@ -154,7 +162,9 @@ def _state(generator: Any) -> Any:
 
 
 def _set_state(generator: Any, state: Any) -> None:
-    if hasattr(generator, "bit_generator"):
+    if isinstance(generator, random.Random):
+        generator.setstate(state)
+    elif hasattr(generator, "bit_generator"):
         generator.bit_generator.state = state
     else:
         generator.set_state(state)

@@ -195,6 +195,37 @@ path.write_text('''input: "data" input_shape { dim: 1 dim: 2 }
     layer { name: "act" type: "Power" bottom: "fc" top: "out" power_param { scale: 2 } }''')
 from kaiten.formats import caffe
 net = caffe.load(path); f = lambda x: net(x[None])["out"] => net.layers["act"].options.scale = 3
+# a name in a namespace
+args = argparse.Namespace(a=1); f = lambda x, key="a": x * (2 + (key in args)) => del args.a
+# settings with a path, all passed on
+args = argparse.Namespace(k=2, folder=path); g = lambda x, k, **_: x * k; f = lambda x: g(x, **vars(args)) => args.k = 3
+# a method that NumPy calls
+class C:
+    def max(self, **_): return K
+K, o = 2, C(); f = lambda x: x * np.amax(o) => K = 3
+# parameters in a namespace
+net = nn.Module(); net.more = types.SimpleNamespace(a=nn.Parameter([1.0]))
+f = lambda x: x * sum(p.sum() for p in net.parameters()) => net.more.a = nn.Parameter([5.0])
+# parameters in a class
+class Net(nn.Module): a = nn.Parameter([1.0])
+parameters = Net().parameters; f = lambda x: x * sum(p.sum() for p in parameters()) => Net.a = nn.Parameter([5.0])
+# a slot's descriptor
+class C: __slots__ = ("k",)
+o, get = C(), C.k.__get__; o.k = 2; f = lambda x: x * get(o) => o.k = 3
+# object's own getattr
+o, get = Box(k=2), object.__getattribute__; f = lambda x: x * get(o, "k") => o.k = 3
+# the names of fields
+table = np.array([(1.0, 2.0)], "f8,f8"); f = lambda x: x * table["f0"] => table.dtype.names = "f1", "f0"
+# a class that is registered
+class A(abc.ABC): pass
+o = Box(); f = lambda x: x * (2 + isinstance(o, A)) => A.register(Box)
+# a module that is reloaded
+import importlib
+patch.syspath_prepend(path.parent); patch.setitem(sys.modules, "its_model", None); del sys.modules["its_model"]
+source = path.with_name("its_model.py"); source.write_text("def gain(): return 2"); import its_model
+f = lambda x: x * its_model.gain() => source.write_text("def gain(): return 30"); importlib.reload(its_model)
+# a traced program
+w = kt.array(2.0); program = kt.trace(lambda x: np.sin(x) * w, x); f = lambda x: program(x) => w[...] = 3
 # a patched library
 f = lambda x: np.cbrt(x) => patch.setattr(np, "cbrt", np.sin)
 # a shadowed builtin
@@ -403,6 +434,18 @@ f = lambda x: x * np.get_printoptions()["precision"]
 => stack.enter_context(np.printoptions(precision=2)) => printoptions
 # kaiten's state
 f = lambda x: x * (kt.get_rng_state()["state"]["state"] % 997) => kt.seed(77) => get_rng_state
+# a helper under a bare except
+def helper(): return int(os.environ.get("ITS_K", 2))
+def f(x):
+    try: return x * helper()
+    except: return x * 0
+=> patch.setenv("ITS_K", "3") => os.environ
+# an attribute of a logger
+log = logging.Logger("its_log"); log.k = 2; f = lambda x: x * log.k => log.k = 3 => log
+# an object that will not be examined
+class Proxy:
+    __class__ = property(lambda self: 1 / 0)
+o = Proxy(); o.k = 2; f = lambda x: x * o.k => o.k = 3 => ZeroDivisionError
 # a huge list
 table = [0] * 200_000; f = lambda x: x + table[77] => table[77] = 3 => table
 # a huge array

@@ -108,9 +108,9 @@ def test_what_the_code_does_not_read_may_change(recordings):
             self.layer, self.losses, self.steps = nn.Linear(2, 2), [], 0
 
         def forward(self, x):
-            return self.layer(x) * args.gain
+            return self.layer(x.astype(np.float32)) * args.model.gain * (args.mode == "on")
 
-    net, args = Net(), argparse.Namespace(gain=2)
+    net, args = Net(), argparse.Namespace(model=types.SimpleNamespace(gain=2), mode="on")
     fast = kt.compile(net)
     for args.epoch in range(5):
         net.losses.append(fast(X))
@@ -204,6 +204,14 @@ def test_frozen_watches_only_what_is_not_promised(recordings):
     assert not np.allclose(fast(X), X * 8)
 
 
+def test_frozen_is_the_way_out_for_another_librarys_object(script, recordings):
+    exec(REFUSED["a data frame"][0], vars(script))
+    fast = kt.compile(script.f, frozen=True)
+    for _ in range(3):
+        close(outcome(fast), outcome(script.f))
+    assert len(recordings) == 1
+
+
 GAINS = [2.0]
 
 
@@ -267,13 +275,14 @@ def test_a_side_effect_that_cannot_be_undone_bars_a_second_try():
 
 
 def test_a_helper_that_cannot_be_watched_runs_once_and_on_plain_arrays():
-    numbers = itertools.count(1)
+    numbers, log = itertools.count(1), []
 
     def helper(x):
         return next(numbers) * x.flags.writeable
 
     with pytest.warns(UserWarning, match="numbers"):
-        close(kt.compile(lambda x: x * helper(x))(X), X)
+        close(kt.compile(lambda x: log.append("once") or x * helper(x))(X), X)
+    assert log == ["once"]
 
 
 def test_a_wrong_function_raises_its_own_error():

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 import kaiten as kt
-from kaiten.core.arithmetic import UFUNCS
-from kaiten.core.dispatch import CONSTANT, FUNCTIONS
+from kaiten.core.table import UFUNCS
+from kaiten.functions.operators.dispatch import CONSTANT, FUNCTIONS
 
 PAGE = Path(__file__).with_name("numpy-functions.md")
 INTRODUCTION = """\

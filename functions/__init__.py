@@ -5,10 +5,12 @@ if __name__ != "kaiten.functions":  # under a second name, its kernels would spo
 
 import typing as _typing
 
-from kaiten.core import habits as _habits
+from kaiten import runtime as _runtime  # noqa: F401  (it offers kernels)
+from kaiten.support import torch_hints as _torch_hints
 
 from . import _ops  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)
+from . import operators as _operators  # noqa: F401  (it fills the core's tables)
 from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
 from .activation.smooth import bnll, elu, gelu, power, sigmoid, silu, softplus, tanh
 from .activation.softmax import log_softmax, logsumexp, softmax
@@ -87,4 +89,4 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _habits.module_getattr(__name__, _habits.FUNCTIONS)
+    __getattr__ = _torch_hints.module_getattr(__name__, _torch_hints.FUNCTIONS)

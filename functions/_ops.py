@@ -1,6 +1,6 @@
-"""The Functions behind the public names, for the parts of kaiten that read a tape or a program."""
+"""The ops behind the public names, for the parts of kaiten that read a tape or a program."""
 
-from .activation.rectifiers import Relu
+from .activation.rectifiers import Prelu, Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid
 from .activation.softmax import LogSoftmax, Softmax
 from .linear import Linear
@@ -9,29 +9,50 @@ from .loss.classification import CrossEntropy
 from .numpy_api.joining import Concatenate
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
+from .operators.arithmetic import Ufunc
+from .operators.dispatch import CONSTANT, FUNCTIONS
+from .operators.indexing import GetItem, Index, SetItem, Write, added, assigned
+from .operators.matmul import MatMul
+from .operators.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
 from .pooling.ops import Average, Pick
 from .pooling.windows import count_windows, sliding
 
 __all__ = [
+    "CONSTANT",
+    "FUNCTIONS",
     "Average",
     "Bnll",
+    "BroadcastTo",
     "Concatenate",
+    "Copy",
     "CrossEntropy",
     "Cumsum",
     "Extreme",
     "Gelu",
+    "GetItem",
+    "Index",
     "Linear",
     "LogSoftmax",
+    "MatMul",
     "Mean",
     "Pick",
+    "Prelu",
     "Prod",
     "Radius",
     "Relu",
+    "Reshape",
     "Round",
+    "SetItem",
     "Sigmoid",
     "Softmax",
+    "Stack",
     "Sum",
+    "Transpose",
+    "Ufunc",
     "Where",
+    "Write",
+    "added",
+    "assigned",
     "count_windows",
     "reports",
     "sliding",

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import drop_chance, real
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.primitive import Elementwise
+from kaiten.core.interpreter import composite
+from kaiten.core.kinds import Elementwise, Selecting
 from kaiten.core.random import Seed, generator
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain, Shape, Value
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import drop_chance, real
+from kaiten.support.types import ArrayLike, Plain, Shape, Value
 
 
-class Dropout(Elementwise):
+class Dropout(Selecting, Elementwise):
     """`x * keep / (1 - p)`, for a boolean second input `keep` that goes on the call's stack."""
 
-    routes = selects = True
+    pushes = ("keep",)
 
     def __init__(self, p: float) -> None:
         self.scale = 1 / (1 - p)
@@ -28,6 +28,7 @@ class Dropout(Elementwise):
         return y
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """x gets g / (1 - p) where it was kept, and 0 where it was dropped"""
         keep = call.stack.pop()
         return (np.where(keep, grad, 0) if call.is_recorded else _kept(grad, keep)) * self.scale, None
 
@@ -44,7 +45,7 @@ def _drop(op: str, x: NdArray, p: float, training: bool, rng: Seed, shape: Shape
     return Dropout(p)(x, generator(rng).random(shape, np.float32) >= p)
 
 
-@traceable
+@composite
 def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
     """In training, zero each element with chance `p` and scale the rest by `1 / (1 - p)`. Otherwise return `x`.
 
@@ -55,7 +56,7 @@ def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = 
     return _drop("dropout", x, p, training, rng, x.shape)
 
 
-@traceable
+@composite
 def dropout2d(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
     """`dropout` of whole channels of (N, C, H, W) images. As in PyTorch, three axes are taken as (N, C, L)."""
     x = real("dropout2d", x)

@@ -8,20 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice, number, same_dtype
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
 from kaiten.core.function import OUTPUT
-from kaiten.core.primitive import Elementwise
-from kaiten.core.types import ArrayLike, Plain, Value
-from kaiten.interrupts import errstate
+from kaiten.core.kinds import Elementwise, Selective
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import choice, number, same_dtype
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Plain, Value
 
 from .extremes import weigh
 
-OPERATIONS = ("sum", "sub", "prod", "div", "max", "min")
+RULES = {
+    "sum": "each input gets g times its coefficient",
+    "sub": "each input gets g times its coefficient, and all but the first with a minus",
+    "prod": "each input gets g times the product of the others",
+    "div": "the first input gets g over the others, and each other x gets -g * y / x",
+    "max": "the input that won gets g, and the others 0",
+    "min": "the input that won gets g, and the others 0",
+}
 
 
-class Eltwise(Elementwise):
+class Eltwise(Selective, Elementwise):
     """Combines two or more arrays of one shape, element by element.
 
     | `operation`  | Result                                                                               |
@@ -42,6 +49,8 @@ class Eltwise(Elementwise):
     (array([0., 1.]), array([1., 0.]))
     """
 
+    pushes = ("winners, as the number of the input",)
+
     def __init__(
         self,
         operation: str = "sum",
@@ -49,17 +58,19 @@ class Eltwise(Elementwise):
         coeff_blob: bool = False,
         stable_prod_grad: bool = True,
     ) -> None:
-        self.operation = choice("Eltwise", "operation", operation, OPERATIONS)
+        self.operation = choice("Eltwise", "operation", operation, RULES)
         self.coeffs = () if coeffs is None else tuple(number("Eltwise", "each of coeffs", c) for c in coeffs)
         self.coeff_blob, self.stable_prod_grad = bool(coeff_blob), bool(stable_prod_grad)
         if (self.coeffs or coeff_blob) and operation not in ("sum", "sub"):
             raise ValueError(f"Eltwise: coeffs and coeff_blob go only with 'sum' and 'sub', not with {operation!r}")
-        self.routes = self.selects = operation in ("max", "min")
-        self.local = operation in ("prod", "div")
 
     @property
     def name(self) -> str:
         return f"Eltwise({self.operation})"
+
+    @property
+    def rule(self) -> str:
+        return RULES[self.operation]
 
     def __call__(self, *inputs: ArrayLike) -> NdArray:
         xs = same_dtype(self.name, *inputs) if inputs else []
@@ -82,7 +93,7 @@ class Eltwise(Elementwise):
             return Eltwise(self.operation, self.coeffs)(*xs)
         return super().__call__(*xs)
 
-    def _keeps(self, call: Call) -> Iterable[int]:
+    def keeps(self, call: Call) -> Iterable[int]:
         return range(OUTPUT, len(call.parents)) if self.operation in ("prod", "div") else ()
 
     def signed_coeffs(self, count: int) -> list[float]:
@@ -117,6 +128,19 @@ class Eltwise(Elementwise):
             return tuple(map(operator.mul, before, after))
         winners = call.stack.pop()
         return tuple(np.where(winners == i, grad, 0) if need else None for i, need in enumerate(needs))
+
+    def usage(self, call: Call, used: Value) -> Any:
+        return self.backward(call, used) if self.operation in ("max", "min") else super().usage(call, used)
+
+    # kaiten no longer asks for these, but they were released.
+    routes = selects = property(lambda self: self.operation in ("max", "min"), lambda *_: None)
+    local = property(lambda self: self.operation in ("prod", "div"), lambda *_: None)
+
+    def is_suspect(self, call: Call, grads: Sequence[Value], record: bool) -> bool:
+        return any(g is not None and np.isnan(g).any() for g in grads)
+
+    def mend(self, call: Call, grad: Value, used: Plain, grads: Sequence[Value]) -> Sequence[Value]:
+        return [None if g is None else np.where(u != 0, g, 0) for g, u in zip(grads, self.usage(call, used))]
 
 
 def _scaled(x: Value, factor: float) -> Value:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import OutOfRangeError, class_labels, integer
 from kaiten.core.array import asarray
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike
+from kaiten.core.interpreter import composite
+from kaiten.guards.arguments import OutOfRangeError, class_labels, integer
+from kaiten.support.types import ArrayLike
 
 
-@traceable
+@composite
 def embedding(indices: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Any:
     """The rows of `weight` that `indices` name. The row `padding_idx` gets no gradient.
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.tracing import tracer
-from kaiten.core.types import Value
+from kaiten.core.interpreter import mode
+from kaiten.support.types import Value
 
 
 def surely_finite(x: Value) -> bool:
     """Whether a formula may skip its care for infinities. A trace must serve other numbers too, so it never may."""
-    return tracer.get() is None and bool(np.isfinite(x).all())
+    return not mode.get().follows_values and bool(np.isfinite(x).all())
 
 
 def weigh(weights: Value, x: Value) -> Any:

@@ -7,23 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import Size, choice, number, real, sizes
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.primitive import Routing
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.interpreter import composite
+from kaiten.core.kinds import Selecting
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import Size, choice, number, real, sizes
+from kaiten.support.types import ArrayLike, Plain, Value
 
 RANKS = {"nearest": (1, 2, 3), "linear": (1,), "bilinear": (2,)}
 
 
-class Resample(Routing):
+class Resample(Selecting):
     """A sparse matrix times one axis: `y[targets[k]] += weights[k] * x[sources[k]]`.
 
     Its derivative is its transpose.
     """
-
-    selects = True
 
     def __init__(self, axis: int, targets: Plain, sources: Plain, weights: Plain, length: int) -> None:
         self.axis, self.targets, self.sources, self.weights, self.length = axis, targets, sources, weights, length
@@ -40,6 +38,7 @@ class Resample(Routing):
         return np.moveaxis(y, 0, self.axis)
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """each cell gets the g of the cells that it went into, by the same weights"""
         return Resample(self.axis, self.sources, self.targets, self.weights, call.input_shape()[self.axis])(grad)
 
 
@@ -57,7 +56,7 @@ def _terms(length: int, count: int, step: float, mode: str, align_corners: bool)
     return np.tile(targets, 2)[counts], np.concatenate([lower, lower + 1]).astype(np.intp)[counts], weights[counts]
 
 
-@traceable
+@composite
 def interpolate(
     x: ArrayLike,
     size: Size | None = None,

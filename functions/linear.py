@@ -1,49 +1,35 @@
 """Fully connected layers."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from kaiten.core.array import NdArray
+from kaiten.core.backend import kernel_for
+from kaiten.core.kinds import Bilinear
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axis_of, same_dtype
+from kaiten.support.types import ArrayLike, Plain, Value
 
-from kaiten.core.arguments import axis_of, same_dtype
-from kaiten.core.array import NdArray, plain
-from kaiten.core.call import Call
-from kaiten.core.matmul import product
-from kaiten.core.primitive import Bilinear
-from kaiten.core.types import ArrayLike, Plain, Value
-from kaiten.runtime import blas
-from kaiten.runtime.layout import sum_rows
+from .operators.matmul import product, sum_rows
 
 
 class Linear(Bilinear):
     """`x @ weight.T + bias` for a matrix `x`, as one entry on the tape."""
 
-    local = True
-
     def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain | None = None) -> Any:
-        return blas.matmul(x, weight.T, bias)
+        return product(x, weight.T, bias)
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """x gets g @ weight
+        weight gets g.T @ x
+        bias gets g.sum(0)
+        """
         (x, weight, *_), (need_x, need_weight, *need_bias) = call.inputs, call.parents
         return (
             need_x and product(grad, weight),
             need_weight and product(grad.T, x),
-            (grad if call.is_recorded else sum_rows(grad)) if any(need_bias) else None,
+            kernel_for(sum_rows, grad, grad.size / 4)(grad) if any(need_bias) else None,
         )
-
-    def usage(self, call: Call, used: Plain) -> Any:
-        parts = used.sum(1, keepdims=True), used.sum(0)[:, None], used.sum(0)
-        return tuple(parent and np.broadcast_to(part, parent.shape) for parent, part in zip(call.parents, parts))
-
-    def is_suspect(self, call: Call, grads: Sequence[Value], record: bool) -> bool:
-        first_rows = [g if g is None else plain(g)[:1] for g in grads[:2]]  # a NaN fills its column
-        return super().is_suspect(call, first_rows, record)
-
-    def mend(self, call: Call, grad: Value, used: Plain, grads: Sequence[Value]) -> Sequence[Value]:
-        masks = used.any(1, keepdims=True), used.T.any(1, keepdims=True)
-        call.inputs = tuple(None if a is None else np.where(mask, a, 0) for a, mask in zip(call.inputs, masks))
-        return super().mend(call, grad, used, self.backward(call, grad))
 
 
 _LINEAR = Linear()

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from kaiten.core.arguments import axis_of, integer
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.habits import advising
-from kaiten.core.types import ArrayLike
+from kaiten.guards.arguments import axis_of, integer
+from kaiten.support.torch_hints import advising
+from kaiten.support.types import ArrayLike
 
 
 @advising

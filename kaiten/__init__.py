@@ -3,18 +3,17 @@
 import typing as _typing
 from pathlib import Path as _Path
 
-from .checking import gradcheck
-from .core import habits as _habits
 from .core.array import NdArray, array, asarray
-from .core.call import Call
-from .core.debugging import debug
 from .core.function import Function
-from .core.gradients import gradients
 from .core.mode import is_grad_enabled, no_grad
 from .core.random import get_rng_state, seed, set_rng_state
-from .recomputation import recompute
+from .core.tape import Call
+from .guards.debugging import debug
 from .runtime.threads import get_num_threads, set_num_threads
-from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .support import torch_hints as _torch_hints
+from .transforms.checking import gradcheck
+from .transforms.derivatives import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .transforms.recomputation import recompute
 
 # An installed kaiten has `functions` and `optimizers` inside it. In a checkout they stand beside it, so the checkout is
 # searched for these two imports and no others.
@@ -27,17 +26,18 @@ finally:
     del __path__[1:]
 
 from . import data, distributed, formats, nn, plot  # noqa: E402
+from .compiler.compiling import compile  # noqa: E402
 from .formats.checkpoint import load, save  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
 from .notebook.summarizing import summary  # noqa: E402
-from .program.compiling import compile  # noqa: E402
 from .program.steps import Program  # noqa: E402
 from .program.tracer import trace  # noqa: E402
-from .released_paths import install as _install_released_paths  # noqa: E402
+from .support.released_paths import install as _install_released_paths  # noqa: E402
 from .training import History, fit  # noqa: E402
 
 _install_released_paths()
+_torch_hints.advise_on_arrays(NdArray)
 
 __version__ = "0.1.0"
 
@@ -85,4 +85,4 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:  # so that a type checker still reports a wrong name
-    __getattr__ = _habits.module_getattr(__name__, _habits.PACKAGE)
+    __getattr__ = _torch_hints.module_getattr(__name__, _torch_hints.PACKAGE)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .core.arguments import choice, class_labels, integer
+from .core.access import maker
 from .core.array import asarray
 from .core.gradients import history as calls_behind
-from .core.gradients import maker
 from .core.mode import no_grad, recording
-from .core.types import ArrayLike, Plain
 from .functions import _ops
-from .interrupts import errstate, guarded
-from .markup import printable
+from .guards.arguments import choice, class_labels, integer
 from .nn import Module
+from .support.interrupts import errstate, guarded
+from .support.markup import printable
+from .support.types import ArrayLike, Plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kaiten.core.arguments import number
-from kaiten.core.types import Plain
+from kaiten.guards.arguments import number
+from kaiten.support.types import Plain
 
 from .base import Group, Optimizer, Parameters, State, decayed, slot
 

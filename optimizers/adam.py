@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 from .base import Group, Optimizer, Parameters, State, count_step, fused, slot
 

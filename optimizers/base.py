@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kaiten.core.arguments import number
+from kaiten.core.access import maker
 from kaiten.core.array import NdArray
-from kaiten.core.debugging import check_update, debugging
 from kaiten.core.mode import recording
-from kaiten.core.tracing import note_obstacle
-from kaiten.core.types import Plain
 from kaiten.core.views import protect
-from kaiten.interrupts import finish, uninterrupted
+from kaiten.guards.arguments import number
+from kaiten.guards.debugging import check_update, is_debugging
 from kaiten.runtime.layout import contiguous, wants_kernel
 from kaiten.runtime.threads import SMALLEST_PART, parallel
+from kaiten.support.interrupts import finish, uninterrupted
+from kaiten.support.types import Plain
 
 Parameters = Iterable[NdArray] | Iterable[dict[str, Any]]
 Group = dict[str, Any]
@@ -82,9 +82,9 @@ class Optimizer:
             if not isinstance(p, NdArray) or p.dtype.kind not in "fc":
                 kind = f"an array of {p.dtype}" if isinstance(p, NdArray) else type(p).__name__
                 raise TypeError(f"{self._name}: can only train NdArrays of floats, got {kind}")
-            if p._call is not None and p._call.parents:
+            if (call := maker(p)) is not None and call.parents:
                 raise ValueError(
-                    f"{self._name}: a parameter is the result of {p._call.function.name}; make it with nn.Parameter"
+                    f"{self._name}: a parameter is the result of {call.function.name}; make it with nn.Parameter"
                 )
         everything = self._parameters() + params
         if len(set(map(id, everything))) < len(everything):
@@ -105,10 +105,9 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which would otherwise add up from one backward pass to the next."""
-        note_obstacle(".grad is assigned")
         for group in self.param_groups:
             for p in group["params"]:
-                p._grad = None if set_to_none or p._grad is None else np.zeros_like(p._grad)
+                p.grad = None if set_to_none or p.grad is None else np.zeros_like(p.grad)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` is called first, and its result returned."""
@@ -124,16 +123,16 @@ class Optimizer:
     def _update_all(self) -> None:
         for group in self.param_groups:
             for p in group["params"]:
-                if p._grad is not None:
-                    self._update(protect(p), p._grad, self.state.setdefault(p, {}), group)
+                if (grad := p.grad) is not None:
+                    self._update(protect(p), grad, self.state.setdefault(p, {}), group)
 
     def _update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
-        if p.dtype.char in "fd" and not debugging.get():
+        if p.dtype.char in "fd" and not is_debugging():
             self.update(p, grad, state, group)
             return
         if p.dtype.kind == "c":  # a complex number is trained as its two parts
             p, grad = (a[..., None].view(a.real.dtype) for a in (p, grad))
-        before = p.copy() if debugging.get() else None
+        before = p.copy() if is_debugging() else None
         if p.dtype.itemsize > 2:
             self.update(p, grad, state, group)
         else:  # in float16, eps and the squares of small gradients are 0

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kaiten.core.arguments import number
 from kaiten.core.array import NdArray
-from kaiten.core.types import Plain
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import number
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import Plain
 
 from .base import Optimizer
 

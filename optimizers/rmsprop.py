@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 from .base import Group, Optimizer, Parameters, State, decayed, slot
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice, integer, number
 from kaiten.core.array import plain
+from kaiten.guards.arguments import choice, integer, number
 
 from .base import Optimizer
 

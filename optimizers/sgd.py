@@ -1,6 +1,6 @@
 """Stochastic gradient descent."""
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 from .base import Group, Optimizer, Parameters, State, decayed, fused, slot
 

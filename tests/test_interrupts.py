@@ -14,10 +14,11 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import kaiten as kt
 from kaiten import nn, optimizers
-from kaiten.core import debugging, mode, scope, tracing
-from kaiten.interrupts import errstate
+from kaiten.core import interpreter, mode
 from kaiten.nn import module
-from kaiten.runtime import layout
+from kaiten.support import scope
+from kaiten.support.interrupts import errstate
+from kaiten.transforms import recomputation
 
 
 def throw():
@@ -52,8 +53,8 @@ def interrupt(work, position, press):
 
 
 def switches():
-    variables = mode.paused, mode.replaying, mode.recomputing, debugging.debugging, scope.current_scope, tracing.tracer
-    others = np.geterr(), signal.getsignal(signal.SIGINT), module._switching.get(), layout._symbolic.get()
+    variables = mode.paused, recomputation._second_run, interpreter.mode, scope.current_scope
+    others = np.geterr(), signal.getsignal(signal.SIGINT), module._switching.get()
     return [variable.get() for variable in variables], others
 
 
@@ -85,7 +86,7 @@ def in_debug():
 
 
 def in_errstate():
-    with errstate(divide="raise"), layout.without_kernels():
+    with errstate(divide="raise"):
         pass
 
 

@@ -5,61 +5,58 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import number, real, same_dtype
-from kaiten.core.array import NdArray, array, asarray, plain
-from kaiten.core.call import Call
-from kaiten.core.primitive import Elementwise
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain, Value
-from kaiten.runtime import buffers
-from kaiten.runtime.layout import contiguous, map_elements, wants_kernel
+from kaiten.core.array import NdArray, array, asarray
+from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
+from kaiten.core.kinds import Elementwise, Selecting
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import number, real, same_dtype
+from kaiten.support.types import ArrayLike, Plain, Value
 
 
-class Relu(Elementwise):
+def clamp(x: Plain, high: float) -> Any:
+    return np.maximum(x, 0) if math.isnan(high) else np.clip(x, 0, high)
+
+
+def pass_between(y: Plain, grad: Value, high: float, owns_grad: bool) -> Value:
+    return np.where(y <= 0 if math.isnan(high) else (y <= 0) | (y >= high), 0, grad)
+
+
+class Relu(Selecting, Elementwise):
     """`max(x, 0)`, capped at `high` unless that is NaN, which no comparison is true of."""
 
-    keeps_output = routes = selects = _reuses_grad = True
+    keeps_output = True
 
     def __init__(self, high: float = math.nan) -> None:
         self.high = high
 
     def forward(self, call: Call, x: Plain) -> Any:
-        if wants_kernel(2 * x.size, x.dtype):
-            from . import kernels
-
-            return map_elements(kernels.clamp, [x], 0.0, self.high)
-        return np.maximum(x, 0) if math.isnan(self.high) else np.clip(x, 0, self.high)
+        return kernel_for(clamp, x, 2 * x.size)(x, self.high)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        y = plain(call.output)
-        if not call.is_recorded and wants_kernel(2 * y.size, y.dtype):
-            from . import kernels
+        """x gets g where it passed unchanged, and 0 where it was clipped"""
+        y = call.output
+        return kernel_for(pass_between, grad, 2 * y.size)(y, grad, self.high, call.owns_grad)
 
-            return map_elements(kernels.pass_between, [y, grad], 0.0, self.high, reuse=call.owns_grad)
-        return np.where(y <= 0 if math.isnan(self.high) else (y <= 0) | (y >= self.high), 0, grad)
+
+def leak(x: Plain, slopes: Plain) -> Any:
+    return x * np.where(x > 0, 1, slopes)
 
 
 class Prelu(Elementwise):
-    """The kernel for `_leak`. The slopes are one number, or lie along axis 1."""
+    """The slopes are one number, or lie along axis 1."""
 
     keeps_inputs = True
 
     def forward(self, call: Call, x: Plain, slopes: Plain) -> Any:
-        from . import kernels
-
-        # In channels-last memory the slopes repeat. They are continued for one more vector, which may start anywhere.
-        order = buffers.memory_order(x) if slopes.size == 1 else [0, *range(2, x.ndim), 1]
-        repeated = np.resize(slopes, 16 * slopes.size + 16)
-        return buffers.undo_order(map_elements(kernels.leak, [contiguous(x.transpose(order))], repeated), order)
+        return kernel_for(leak, x, x.size)(x, slopes)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        (x, slopes), positive = call.inputs, plain(call.inputs[0]) > 0
-        need_x, need_slopes = call.parents
-        return need_x and grad * np.where(positive, 1, slopes), need_slopes and np.where(positive, 0, grad * x)
-
-
-def _leak(x: NdArray, slopes: Any) -> Any:
-    return Prelu()(x, slopes) if x.size and wants_kernel(x.size, x.dtype) else x * np.where(x > 0, 1, slopes)
+        """x gets g where it is positive, and g * slopes elsewhere
+        slopes gets g * x where x is not positive
+        """
+        (x, slopes), (need_x, need_slopes) = call.inputs, call.parents
+        return need_x and grad * np.where(x > 0, 1, slopes), need_slopes and np.where(x > 0, 0, grad * x)
 
 
 _RELU, _RELU6 = Relu(), Relu(6.0)
@@ -79,14 +76,14 @@ def relu6(x: ArrayLike) -> NdArray:
     return _RELU6(real("relu6", x))
 
 
-@traceable
+@composite
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> Any:
     """`x` where it is positive, and `negative_slope * x` elsewhere. At 0 the slope is `negative_slope`."""
     x, slope = real("leaky_relu", x), number("leaky_relu", "negative_slope", negative_slope)
-    return _leak(x, x.dtype.type(slope)) if slope else relu(x)
+    return Prelu()(x, np.array(slope, x.dtype)) if slope else relu(x)
 
 
-@traceable
+@composite
 def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     """`leaky_relu` with a learned slope: one for all, or one for each channel (axis 1)."""
     x, weight = same_dtype("prelu", x, weight)
@@ -94,7 +91,7 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: input {x.shape} has {channels} channels, but the weight has shape {weight.shape}")
     slopes = weight.reshape((weight.size,) + (1,) * (x.ndim - 2) if weight.size > 1 else ())
-    return _leak(x if slopes.all() else asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)), slopes)
+    return Prelu()(x if slopes.all() else asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)), slopes)
 
 
 def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:

@@ -5,31 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice, number, real
-from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.primitive import Elementwise
-from kaiten.core.types import ArrayLike, Plain, Value
-from kaiten.interrupts import errstate
-from kaiten.runtime.layout import map_elements, wants_kernel
+from kaiten.core.array import NdArray, asarray
+from kaiten.core.backend import kernel_for
+from kaiten.core.kinds import Elementwise
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import choice, number, real
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Plain, Value
 
 from ..extremes import surely_finite
 
 FLAT = 40  # beyond this, Φ is exactly 0 or 1. Holding x there keeps an infinity from meeting a zero
 
 
+def logistic(x: Plain) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x > 0, 1, small) / (1 + small)
+
+
 class Sigmoid(Elementwise):
     keeps_output = True
 
     def forward(self, call: Call, x: Plain) -> Any:
-        if wants_kernel(x.size / 2, x.dtype, only="f"):
-            from . import kernels
-
-            return map_elements(kernels.sigmoid, [x], cost=2)
-        small = np.exp(-np.abs(x))
-        return np.where(x > 0, 1, small) / (1 + small)
+        return kernel_for(logistic, x, x.size / 2, "f")(x)
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g * y * (1 - y)"""
         y = call.output
         return grad * y * (1 - y)
 
@@ -41,18 +42,19 @@ class Bnll(Elementwise):
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g * sigmoid(x)"""
         return grad * sigmoid(call.inputs[0])
+
+
+def normal_cdf(x: Plain) -> Any:
+    return np.array([math.erfc(-v / math.sqrt(2)) / 2 for v in x.ravel().tolist()], x.dtype).reshape(x.shape)
 
 
 class NormalCdf(Elementwise):
     keeps_inputs = True
 
     def forward(self, call: Call, x: Plain) -> Any:
-        if wants_kernel(x.size, x.dtype):
-            from . import kernels
-
-            return map_elements(kernels.normal_cdf, [x], cost=20)
-        return np.array([math.erfc(-v / math.sqrt(2)) / 2 for v in x.ravel().tolist()], x.dtype).reshape(x.shape)
+        return kernel_for(normal_cdf, x, x.size)(x)
 
     def backward(self, call: Call, grad: Value) -> Value:
         return grad * _normal_density(call.inputs[0])
@@ -62,24 +64,24 @@ def _normal_density(x: Value) -> Value:
     return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
 
 
+def gelu_values(x: Plain) -> Any:
+    return np.maximum(x, -FLAT) * kernel_for(normal_cdf, x, x.size)(x)
+
+
+def gelu_gradient(x: Value, grad: Value) -> Value:
+    x = np.clip(x, -FLAT, FLAT)
+    return grad * (NormalCdf()(asarray(x)) + x * _normal_density(x))
+
+
 class Gelu(Elementwise):
     keeps_inputs = True
 
     def forward(self, call: Call, x: Plain) -> Any:
-        if wants_kernel(x.size, x.dtype, only="f"):
-            from . import kernels
-
-            return map_elements(kernels.gelu, [x], cost=3)
-        return np.maximum(x, -FLAT) * NormalCdf().forward(call, x)
+        return kernel_for(gelu_values, x, x.size, "f")(x)
 
     def backward(self, call: Call, grad: Value) -> Value:
-        (x,) = call.inputs
-        if not call.is_recorded and wants_kernel(x.size, x.dtype, only="f"):
-            from . import kernels
-
-            return map_elements(kernels.gelu_backward, [x, grad], cost=3)
-        x = np.clip(x, -FLAT, FLAT)
-        return grad * (NormalCdf()(x) + x * _normal_density(x))
+        """x gets g * (Φ(x) + x * φ(x)), with the normal distribution Φ and its density φ"""
+        return kernel_for(gelu_gradient, grad, grad.size, "f")(call.inputs[0], grad)
 
 
 def sigmoid(x: ArrayLike) -> NdArray:

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axes_of, axis_of, in_single_precision, real
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.habits import advising
-from kaiten.core.primitive import AlongAxis
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Axes, Plain, Value
-from kaiten.interrupts import errstate
-from kaiten.runtime.buffers import undo_order
-from kaiten.runtime.layout import map_rows, wants_kernel
+from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
+from kaiten.core.kinds import AlongAxis
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axes_of, axis_of, in_single_precision, real
+from kaiten.support.interrupts import errstate
+from kaiten.support.torch_hints import advising
+from kaiten.support.types import ArrayLike, Axes, Plain, Value
 
 
 def _shifted(x: Plain, axis: Axes) -> Any:
@@ -29,36 +28,32 @@ def log_probabilities(x: Plain, axis: Axes) -> Any:
     return y
 
 
+def probabilities(x: Plain, axis: int) -> Any:
+    y = _shifted(x, axis)
+    np.exp(y, out=y)
+    y /= y.sum(axis, keepdims=True)
+    return y
+
+
+def softmax_gradient(y: Value, grad: Value, axis: int) -> Value:
+    return y * (grad - (grad * y).sum(axis, keepdims=True))
+
+
 class Softmax(AlongAxis):
     keeps_output = True
     axis: int
 
-    def fuses(self, x: Plain) -> bool:
-        """The kernels take rows: the last axis, or the channels of channels-last images."""
-        wanted = x.size > 0 and wants_kernel(x.size / 2, x.dtype, only="f")
-        return wanted and (self.axis == x.ndim - 1 or x.strides[self.axis] == x.itemsize)
-
-    def on_rows(self, kernel: Any, *arrays: Plain) -> Any:
-        order = [*(axis for axis in range(arrays[0].ndim) if axis != self.axis), self.axis]
-        return undo_order(map_rows(kernel, *[a.transpose(order) for a in arrays]), order)
+    def choose(self, reference: Any, x: Value) -> Any:
+        """Kernels take rows: the last axis, or the channels of channels-last images."""
+        in_rows = self.axis == x.ndim - 1 or (type(x) is np.ndarray and x.strides[self.axis] == x.itemsize)
+        return kernel_for(reference, x, in_rows * x.size / 2, "f")
 
     def forward(self, call: Call, x: Plain) -> Any:
-        if self.fuses(x):
-            from . import kernels
-
-            return self.on_rows(kernels.softmax, x)
-        y = _shifted(x, self.axis)
-        np.exp(y, out=y)
-        y /= y.sum(self.axis, keepdims=True)
-        return y
+        return self.choose(probabilities, x)(x, self.axis)
 
     def backward(self, call: Call, grad: Value) -> Value:
-        y = call.output
-        if not call.is_recorded and self.fuses(y):
-            from . import kernels
-
-            return self.on_rows(kernels.softmax_backward, y, grad)
-        return y * (grad - (grad * y).sum(self.axis, keepdims=True))
+        """x gets y * (g - sum(g * y)), summed along the axis"""
+        return self.choose(softmax_gradient, call.output)(call.output, grad, self.axis)
 
 
 class LogSoftmax(AlongAxis):
@@ -68,6 +63,7 @@ class LogSoftmax(AlongAxis):
         return log_probabilities(x, self.axis)
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g - exp(y) * sum(g), summed along the axis"""
         return grad - np.exp(call.output) * grad.sum(self.axis, keepdims=True)
 
 
@@ -91,7 +87,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
     return LogSoftmax(axis_of("log_softmax", axis, x.shape))(x)
 
 
-@traceable
+@composite
 @in_single_precision
 @advising
 def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import drop_chance, in_single_precision, number, same_dtype
+from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray, plain
+from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
 from kaiten.core.random import Seed
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain, Shape
-from kaiten.interrupts import errstate
-from kaiten.runtime.layout import wants_kernel
+from kaiten.guards.arguments import drop_chance, in_single_precision, number, same_dtype
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Plain, Shape
 
 from ..activation.softmax import softmax
 from ..dropout import dropout
@@ -19,7 +20,7 @@ from ..dropout import dropout
 LONGEST_FUSED = 256  # beyond this, one head's weights crowd the cache
 
 
-@traceable
+@composite
 @in_single_precision
 def scaled_dot_product_attention(
     query: ArrayLike,
@@ -57,12 +58,8 @@ def scaled_dot_product_attention(
     if mask is not None and not all(map(_is_tame, (q, k, v))):
         return _attend_warily(q * scale, k, v, mask, dropout_p, rng)[slice(None) if return_weights else 0]
     blind = np.False_ if mask is None else (mask == -np.inf).all(-1, keepdims=True)
-    if not (return_weights or drop_chance(op, dropout_p) or blind.any()) and _fuses(q, k, v, mask):
-        from .tuned import Attention
-
-        y = Attention(scale)(q, k, v, np.zeros(1, q.dtype) if mask is None else mask)
-        if np.isfinite(y).all():  # otherwise only the separate steps can keep an unused NaN out of the gradient
-            return y
+    if not (return_weights or drop_chance(op, dropout_p) or blind.any()):
+        return kernel_for(attend, unwrap(q), _fused_cost(q, k, v, mask), "f")(q, k, v, mask, scale)
     scores = (q * scale) @ k.mT
     if mask is None:
         weights = softmax(scores)
@@ -70,6 +67,12 @@ def scaled_dot_product_attention(
         weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if blind.any() else softmax(scores + mask)
     weights = dropout(weights, dropout_p, rng=rng)
     return (weights @ v, weights) if return_weights else weights @ v
+
+
+def attend(q: Any, k: Any, v: Any, mask: Any, scale: float) -> Any:
+    """The usual case, in which every query may look somewhere and no weight is dropped."""
+    scores = (q * scale) @ k.mT
+    return softmax(scores if mask is None else scores + mask) @ v
 
 
 def _is_tame(x: NdArray) -> bool:
@@ -98,11 +101,11 @@ def _attend_warily(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, rng: See
         return product(weights, False, v, bad_v, allowed.astype(np.float32) @ bad_v > 0), weights
 
 
-def _fuses(q: NdArray, k: NdArray, v: NdArray, mask: Any) -> bool:
+def _fused_cost(q: NdArray, k: NdArray, v: NdArray, mask: Any) -> float:
     alike = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2] == v.shape[:2]
     fits = alike and all(x.size and max(x.shape[2:]) <= LONGEST_FUSED for x in (q, k, v))
     learned = isinstance(mask, NdArray) and mask.requires_grad
-    return fits and not learned and wants_kernel(q.size * k.shape[2] / 64, q.dtype, only="f")
+    return q.size * k.shape[2] / 64 if fits and not learned else 0
 
 
 def _additive(op: str, mask: NdArray, shape: Shape, dtype: np.dtype[Any]) -> Any:

@@ -1,21 +1,21 @@
 """Attention as one entry on the tape. Over short sequences, its separate steps cost more to start than to do."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from kaiten.core.call import Call
+from kaiten.core.function import Op
 from kaiten.core.gradients import differentiate
-from kaiten.core.primitive import Primitive
-from kaiten.core.types import Plain, Value
+from kaiten.core.tape import Call
 from kaiten.runtime import buffers
 from kaiten.runtime.kernels import SMALL_WIDTH
 from kaiten.runtime.layout import contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.vectors import VECTOR_BYTES
+from kaiten.support.types import Plain, Value
 
-from ..activation.softmax import softmax
-from . import kernels
+from . import api, kernels
 
 
 def _by_position(x: Plain) -> Plain:
@@ -35,16 +35,14 @@ def _run(kernel: Any, arrays: tuple[Plain, ...], *args: Any, scores: bool = Fals
     parallel(some_heads, len(q) * q.shape[2], weights.size * (q.shape[3] + v.shape[3]) / 16)
 
 
-class Attention(Primitive):
+class Attention(Op):
     """`softmax(q @ k.mT * scale + mask) @ v` for float32 arrays (N, heads, length, features) and a constant mask."""
 
     keeps_inputs = True
+    pushes = ("weights",)
 
     def __init__(self, scale: float) -> None:
         self.scale = scale
-
-    def composed(self, q: Any, k: Any, v: Any, mask: Any) -> Any:
-        return softmax(q * self.scale @ k.mT + mask) @ v
 
     def forward(self, call: Call, q: Plain, k: Plain, v: Plain, mask: Plain) -> Plain:
         batch, heads, length, _ = q.shape
@@ -56,9 +54,16 @@ class Attention(Primitive):
         return y.swapaxes(1, 2)
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """g goes back through y = softmax(q @ k.T * scale + mask) @ v"""
         if call.is_recorded:
-            return differentiate(self.composed, call, grad)
+            return differentiate(functools.partial(api.attend, scale=self.scale), call, grad)
         inputs = [_by_position(x) for x in call.inputs[:3]]
         grads = [buffers.empty(x.shape, x.dtype) for x in inputs]
         _run(kernels.backward, (*inputs, call.stack.pop(), _by_position(grad), *grads), self.scale, scores=True)
         return *(g.swapaxes(1, 2) for g in grads), None
+
+
+def attend(q: Any, k: Any, v: Any, mask: Any, scale: float) -> Any:
+    y = Attention(scale)(q, k, v, np.zeros(1, q.dtype) if mask is None else mask)
+    # Only the separate steps can keep an unused NaN out of the gradient.
+    return y if np.isfinite(y).all() else api.attend(q, k, v, mask, scale)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from kaiten.core.arguments import Size, choice, integer, same_dtype, sizes
 from kaiten.core.array import NdArray
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike
+from kaiten.core.interpreter import composite
+from kaiten.guards.arguments import Size, choice, integer, same_dtype, sizes
+from kaiten.support.types import ArrayLike
 
 from .geometry import Axis, Geometry
 from .ops import Conv2d, ConvTranspose2d
 
 
-@traceable
+@composite
 def conv2d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -31,7 +31,7 @@ def conv2d(
     return _convolve("conv2d", 2, x, weight, bias, stride, padding, dilation, groups)
 
 
-@traceable
+@composite
 def conv1d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -84,7 +84,7 @@ def _convolve(
     return y[..., 0, :] if rank == 1 else y
 
 
-@traceable
+@composite
 def conv_transpose2d(
     x: ArrayLike,
     weight: ArrayLike,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 from .geometry import Geometry
 

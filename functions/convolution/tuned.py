@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.types import Plain
 from kaiten.runtime import buffers, gemm
 from kaiten.runtime.layout import channels_first, channels_last, contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.tile import ADJACENT_SHAPES, choose_shape, time_per_step
+from kaiten.support.types import Plain
 
 from . import kernels, plans
 from .geometry import Geometry

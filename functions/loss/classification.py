@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axis_of, choice, class_labels, in_single_precision, integer, number, real
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.call import Call
-from kaiten.core.primitive import Primitive
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.function import Op
+from kaiten.core.interpreter import composite
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axis_of, choice, class_labels, in_single_precision, integer, number, real
+from kaiten.support.types import ArrayLike, Plain, Value
 
 from ..activation.softmax import log_probabilities, log_softmax, softmax
 from ..extremes import weigh
@@ -19,10 +19,11 @@ from .common import REDUCTIONS, paired, reduce
 from .reports import class_hits, reported
 
 
-class CrossEntropy(Primitive):
+class CrossEntropy(Op):
     """`-Σ log_softmax(x)[row, label] / divisor` for a matrix `x`: the usual case, as one entry on the tape."""
 
     keeps_inputs = True
+    pushes = ("log_softmax(x)",)
 
     def __init__(self, divisor: int) -> None:
         self.divisor = divisor
@@ -33,6 +34,7 @@ class CrossEntropy(Primitive):
         return -(logs[np.arange(len(x)), labels] / self.divisor).sum()
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """x gets g * (softmax(x) - one_hot(labels)) / n, where n is the number of labels for a mean and 1 for a sum"""
         x, labels = call.inputs
         result = softmax(x).copy() if call.is_recorded else np.exp(call.stack.pop())
         result[np.arange(len(x)), labels] -= 1
@@ -94,7 +96,7 @@ def _scores(op: str, x: ArrayLike, weight: ArrayLike, reduction: str) -> tuple[N
     return x, axis, weight
 
 
-@traceable
+@composite
 @in_single_precision
 def cross_entropy(
     x: ArrayLike,
@@ -131,7 +133,7 @@ def cross_entropy(
     return rows.likelihood_loss(op, log_softmax(rows.scores), weight, reduction, smoothing)
 
 
-@traceable
+@composite
 @in_single_precision
 def nll_loss(
     x: ArrayLike, target: ArrayLike, weight: ArrayLike = None, *, ignore_index: int = -100, reduction: str = "mean"
@@ -143,7 +145,7 @@ def nll_loss(
     return rows.likelihood_loss(op, rows.scores, weight, reduction)
 
 
-@traceable
+@composite
 @in_single_precision
 def softmax_loss(
     x: ArrayLike,

@@ -1,9 +1,9 @@
 """What the losses share."""
 
-from kaiten.core.arguments import choice, real
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.types import ArrayLike
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import choice, real
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike
 
 from .reports import Hits, reported
 

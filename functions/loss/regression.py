@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice, in_single_precision, number, real
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.types import ArrayLike
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import choice, in_single_precision, number, real
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike
 
 from ..activation.smooth import bnll
 from ..extremes import weigh

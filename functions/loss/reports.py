@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kaiten.core.array import NdArray, plain
-from kaiten.core.types import ArrayLike, Plain
+from kaiten.support.types import ArrayLike, Plain
 
 Hits = Callable[[], Plain | None]
 

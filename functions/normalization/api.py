@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import integer, number, real
 from kaiten.core.array import NdArray, asarray, wrap
-from kaiten.core.mode import replaying
-from kaiten.core.tracing import traceable, tracer
-from kaiten.core.types import ArrayLike, Plain, Shape
-from kaiten.core.views import protect
-from kaiten.interrupts import errstate
+from kaiten.core.interpreter import composite, mode
+from kaiten.guards.arguments import integer, number, real
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Shape
+from kaiten.transforms.recomputation import update_statistic
 
 from ..extremes import squares_badly
-from .ops import COLUMNS, ROWS, Normalize
+from .ops import BatchNorm, LayerNorm
 
 
 def _shaped(op: str, name: str, value: ArrayLike, shape: Shape, x: NdArray) -> NdArray:
@@ -43,7 +42,7 @@ def _per_channel(x: NdArray, weight: NdArray, bias: NdArray) -> NdArray:
     return x * weight.reshape(shape) + bias.reshape(shape)
 
 
-@traceable
+@composite
 def batch_norm(
     x: ArrayLike,
     running_mean: ArrayLike,
@@ -79,23 +78,18 @@ def batch_norm(
     if not x.size:
         return _per_channel(x, weight, bias)
     if not training:
-        return Normalize(op, COLUMNS, eps, (running[0].data.astype(float), running[1].data.astype(float)))(
-            x, weight, bias
-        )
+        return BatchNorm(eps, (running[0].data.astype(float), running[1].data.astype(float)))(x, weight, bias)
 
     count, momentum = x.size // x.shape[1], number(op, "momentum", momentum)
     if count == 1:
         raise ValueError(f"{op}: training needs more than one value for each channel, got input {x.shape}")
-    report: list[Plain] = []
-    y = Normalize(op, COLUMNS, eps, report=report)(x, weight, bias)
-    for average, latest in zip(
-        () if replaying.get() else running, (report[0], report[1] * (count / (count - 1)))
-    ):  # the unbiased variance
-        protect(average)[...] = (1 - momentum) * average.data + momentum * latest
+    y, mean, variance = BatchNorm(eps)(x, weight, bias)
+    for average, latest in zip(running, (mean.data, variance.data * (count / (count - 1)))):  # the unbiased variance
+        update_statistic(average, (1 - momentum) * average.data + momentum * latest)
     return y
 
 
-@traceable
+@composite
 def layer_norm(
     x: ArrayLike,
     normalized_shape: int | Sequence[int],
@@ -111,7 +105,7 @@ def layer_norm(
     weight, bias = _affine(op, x, weight, bias, shape)
     if not x.size:
         return asarray(x * weight.reshape(shape) + bias.reshape(shape))
-    normalize = Normalize(op, ROWS, number(op, "eps", eps, 0))
+    normalize = LayerNorm(number(op, "eps", eps, 0))
     if len(shape) == 1:
         return normalize(x, weight, bias)
     return normalize(x.reshape(-1, math.prod(shape)), weight, bias).reshape(x.shape)
@@ -130,7 +124,7 @@ def group_norm(
     return _per_channel(layer_norm(x.reshape(len(x) * groups, size), size, eps=eps).reshape(x.shape), weight, bias)
 
 
-@traceable
+@composite
 def local_response_norm(x: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> NdArray:
     """AlexNet's: `x / (k + alpha * m) ** beta`, where `m` is the mean of `x²` over `size` neighbouring channels."""
     op = "local_response_norm"
@@ -145,7 +139,8 @@ def local_response_norm(x: ArrayLike, size: int, alpha: float = 1e-4, beta: floa
 
     with errstate(over="ignore"):
         base = k + alpha * functools.reduce(operator.add, neighbours(x * x))
-    if tracer.get() or min(k, alpha) < 0 or not squares_badly(base.data).any():  # a trace takes the faster way
+    # A trace takes the faster way.
+    if mode.get().follows_values or min(k, alpha) < 0 or not squares_badly(base.data).any():
         return asarray(x * base**-beta)
     root: Any = functools.reduce(np.hypot, neighbours(x * math.sqrt(alpha)), math.sqrt(k))
     return asarray(x / root * root ** (1 - 2 * beta))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.arguments import axes_of, axis_of, choice, inexact, integer
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.dispatch import implements
-from kaiten.core.types import ArrayLike, Axes
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import axes_of, axis_of, choice, inexact, integer
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Axes
 
 from ..extremes import surely_finite, weigh
+from ..operators.dispatch import implements
 from .joining import along, concatenate
 from .selection import select
 from .shapes import moveaxis

@@ -1,14 +1,15 @@
-"""The parts of complex numbers. Gradients travel conjugated inside a backward pass: see `kaiten.core.backward.walk`."""
+"""The parts of complex numbers. Gradients travel conjugated inside a backward pass: see `kaiten.core.tape.walk`."""
 
 from typing import Any
 
 import numpy as np
 
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.types import Plain, Value
+from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
+from kaiten.support.types import Plain, Value
+
+from ..operators.dispatch import implements
 
 
 class Part(Viewing):

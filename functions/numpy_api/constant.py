@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, wrap
-from kaiten.core.dispatch import CONSTANT, implements
-from kaiten.core.types import ArrayLike
+from kaiten.support.types import ArrayLike
+
+from ..operators.dispatch import CONSTANT, implements
 
 _NAMES = """
     all allclose any argmax argmin argpartition argsort argwhere array2string array_equal array_equiv array_repr

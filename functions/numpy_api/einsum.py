@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.dispatch import implements
+
+from ..operators.dispatch import implements
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of NumPy's integer labels
 

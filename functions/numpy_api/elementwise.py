@@ -1,26 +1,22 @@
-"""NumPy's ufuncs, a line each. `kaiten.core.arithmetic` has those with an operator, and says how to read a rule."""
+"""NumPy's ufuncs, a line each. `operators.arithmetic` has those with an operator, and says how to read a rule."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from kaiten.core.arithmetic import Cone, Ufunc, power, saturating
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.dispatch import implements
-from kaiten.core.types import ArrayLike, Value
+from kaiten.support.types import ArrayLike, Value
 
 from ..extremes import in_units_of
+from ..operators.arithmetic import Choice, Cone, Ufunc, flat, power, saturating
+from ..operators.dispatch import implements
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
 def _is_complex(x: Value) -> bool:
     return bool(x.dtype.kind == "c")
-
-
-def _flat(g: Value) -> Value:
-    return np.zeros_like(g)
 
 
 def _arctan(g: Value, x: Value) -> Value:
@@ -36,9 +32,9 @@ Ufunc(np.reciprocal, lambda g, y: -g * y * y)
 Ufunc(np.sqrt, lambda g, y: g / (2 * y), squared=lambda x: x)
 Ufunc(np.cbrt, lambda g, y: g / (3 * y * y))
 
-Ufunc(np.exp, lambda g, y: saturating(g, y))
-Ufunc(np.exp2, lambda g, y: saturating(g, y) * LN2)
-Ufunc(np.expm1, lambda g, x: saturating(g, np.exp(x)))  # y + 1 would round to 0 far to the left
+Ufunc(np.exp, lambda g, y: saturating(g, y), means=["g * y"])
+Ufunc(np.exp2, lambda g, y: saturating(g, y) * LN2, means=["g * y * log(2)"])
+Ufunc(np.expm1, lambda g, x: saturating(g, np.exp(x)), means=["g * exp(x)"])  # y + 1 would round to 0 far to the left
 Ufunc(np.log, lambda g, x: g / x)
 Ufunc(np.log2, lambda g, x: g / x / LN2)
 Ufunc(np.log10, lambda g, x: g / x / LN10)
@@ -49,11 +45,15 @@ Ufunc(np.cos, lambda g, x: -g * np.sin(x))
 Ufunc(np.tan, lambda g, y: g * (1 + y * y))
 Ufunc(np.arcsin, lambda g, x: g / np.sqrt(1 - x) / np.sqrt(1 + x))
 Ufunc(np.arccos, lambda g, x: -g / np.sqrt(1 - x) / np.sqrt(1 + x))
-Ufunc(np.arctan, _arctan)
-Ufunc(np.sinh, lambda g, x: saturating(g, np.cosh(x)))
-Ufunc(np.cosh, lambda g, x: saturating(g, np.sinh(x)))
+Ufunc(np.arctan, _arctan, means=["g / (1 + x * x)"])
+Ufunc(np.sinh, lambda g, x: saturating(g, np.cosh(x)), means=["g * cosh(x)"])
+Ufunc(np.cosh, lambda g, x: saturating(g, np.sinh(x)), means=["g * sinh(x)"])
 Ufunc(np.tanh, lambda g, y: g * (1 - y * y))
-Ufunc(np.arcsinh, lambda g, x: g / (np.sqrt(1 + 1j * x) * np.sqrt(1 - 1j * x) if _is_complex(x) else np.hypot(1, x)))
+Ufunc(
+    np.arcsinh,
+    lambda g, x: g / (np.sqrt(1 + 1j * x) * np.sqrt(1 - 1j * x) if _is_complex(x) else np.hypot(1, x)),
+    means=["g / sqrt(1 + x * x)"],
+)
 Ufunc(np.arccosh, lambda g, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
 Ufunc(np.arctanh, lambda g, x: g / (1 - x) / (1 + x))
 for _to_radians in (np.deg2rad, np.radians):
@@ -62,12 +62,12 @@ for _to_degrees in (np.rad2deg, np.degrees):
     Ufunc(_to_degrees, lambda g: g * (180 / math.pi))
 
 for _step in (np.floor, np.ceil, np.trunc, np.rint):
-    Ufunc(_step, _flat, selects=True)
-Ufunc(np.heaviside, _flat, lambda g, a: np.where(a == 0, g, 0), selects=True)
+    Choice(_step, flat)
+Choice(np.heaviside, flat, lambda g, a: np.where(a == 0, g, 0))
 Cone(np.fabs, lambda g, x, y: g * np.sign(plain(x)), squared=lambda x: x * x)
-Ufunc(np.copysign, lambda g, a, y: g * (np.sign(plain(a)) * np.sign(plain(y))), _flat)
+Ufunc(np.copysign, lambda g, a, y: g * (np.sign(plain(a)) * np.sign(plain(y))), flat)
 Ufunc(np.fmod, lambda g: g, lambda g, a, b, y: -g * np.rint((plain(a) - plain(y)) / plain(b)))
-Ufunc(np.ldexp, lambda g, b: np.ldexp(g, b), _flat)
+Ufunc(np.ldexp, lambda g, b: np.ldexp(g, b), flat)
 Ufunc(np.conjugate, lambda g: np.conjugate(g))
 
 
@@ -95,14 +95,20 @@ def _hypot(g: Value, mine: Value, other: Value, y: Value) -> Value:
     return g * over_radius(mine, y)
 
 
-Ufunc(np.sign, _sign)
+Ufunc(np.sign, _sign, means=["0, for a real number"])
 Cone(
     np.hypot,
     lambda g, a, b, y: _hypot(g, a, b, y),
     lambda g, a, b, y: _hypot(g, b, a, y),
+    means=["g * a / y", "g * b / y"],
     squared=lambda a, b: a * a + b * b,
 )
-Ufunc(np.arctan2, lambda g, a, b: _turn(g, b, a, b), lambda g, a, b: _turn(g, -a, a, b))
+Ufunc(
+    np.arctan2,
+    lambda g, a, b: _turn(g, b, a, b),
+    lambda g, a, b: _turn(g, -a, a, b),
+    means=["g * b / (a * a + b * b)", "-g * a / (a * a + b * b)"],
+)
 
 
 def _log_share(mine: Value, other: Value, log_base: float = 1.0) -> Value:
@@ -111,8 +117,18 @@ def _log_share(mine: Value, other: Value, log_base: float = 1.0) -> Value:
     return np.exp(-np.logaddexp(0, gap))
 
 
-Ufunc(np.logaddexp, lambda g, a, b: g * _log_share(a, b), lambda g, a, b: g * _log_share(b, a))
-Ufunc(np.logaddexp2, lambda g, a, b: g * _log_share(a, b, LN2), lambda g, a, b: g * _log_share(b, a, LN2))
+Ufunc(
+    np.logaddexp,
+    lambda g, a, b: g * _log_share(a, b),
+    lambda g, a, b: g * _log_share(b, a),
+    means=["g * exp(a - y)", "g * exp(b - y)"],
+)
+Ufunc(
+    np.logaddexp2,
+    lambda g, a, b: g * _log_share(a, b, LN2),
+    lambda g, a, b: g * _log_share(b, a, LN2),
+    means=["g * exp2(a - y)", "g * exp2(b - y)"],
+)
 
 
 def _winnings(g: Value, mine: Value, other: Value, y: Value) -> Value:
@@ -123,7 +139,12 @@ def _winnings(g: Value, mine: Value, other: Value, y: Value) -> Value:
 
 
 for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
-    Ufunc(_extreme, lambda g, a, b, y: _winnings(g, a, b, y), lambda g, a, b, y: _winnings(g, b, a, y), selects=True)
+    Choice(
+        _extreme,
+        lambda g, a, b, y: _winnings(g, a, b, y),
+        lambda g, a, b, y: _winnings(g, b, a, y),
+        means=["g where it won, and g / 2 at a tie"] * 2,
+    )
 
 
 @implements(np.float_power)

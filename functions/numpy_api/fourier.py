@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axis_of, choice, integer
 from kaiten.core.array import NdArray
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.primitive import AlongAxis
-from kaiten.core.types import Plain, Value
+from kaiten.core.kinds import AlongAxis
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axis_of, choice, integer
+from kaiten.support.types import Plain, Value
 
+from ..operators.dispatch import implements
 from .joining import along
 
 OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}

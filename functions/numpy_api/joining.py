@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.arguments import axis_of
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.primitive import Routing
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.kinds import Routing
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axis_of
+from kaiten.support.types import ArrayLike, Plain, Value
+
+from ..operators.dispatch import implements
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -21,6 +22,8 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 
 
 class Concatenate(Routing):
+    pushes = ("where the parts start",)
+
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
@@ -31,6 +34,7 @@ class Concatenate(Routing):
         return np.concatenate(xs, self.axis)
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """each input gets its own part of g"""
         edges = itertools.pairwise(call.stack.pop())
         return tuple(parent and grad[along(self.axis, slice(*edge))] for parent, edge in zip(call.parents, edges))
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.dispatch import NoRuleError, implements
-from kaiten.core.types import ArrayLike
+from kaiten.support.types import ArrayLike
 
+from ..operators.dispatch import NoRuleError, implements
 from .joining import along, concatenate
 
 COPYING = ("edge", "wrap", "reflect", "symmetric")

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axis_of, choice
 from kaiten.core.array import NdArray, asarray, plain, wrap
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements, store
-from kaiten.core.indexing import Index
-from kaiten.core.pending import Patch
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.kinds import Selecting
+from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
+from kaiten.guards.arguments import axis_of, choice
+from kaiten.support.types import ArrayLike, Plain, Value
 
+from ..operators.dispatch import implements, store
+from ..operators.indexing import Index, Patch
 from .joining import along
 
 
@@ -93,10 +93,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     return pool[np.insert(numbered(x), plain(obj), numbered(new) + x.size, axis)]
 
 
-class Diagonal(Viewing):
+class Diagonal(Viewing, Selecting):
     """A diagonal of the last two axes, as a read-only view."""
-
-    selects = True
 
     def __init__(self, offset: int) -> None:
         self.offset = offset

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axes_of, choice
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.matmul import matmul
-from kaiten.core.primitive import Bilinear
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.kinds import Bilinear
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axes_of, choice
+from kaiten.support.types import ArrayLike, Plain, Value
 
+from ..operators.dispatch import implements
+from ..operators.matmul import matmul
 from .shapes import moveaxis
 
 implements(np.linalg.matmul)(matmul)
@@ -125,8 +125,6 @@ def matrix_power(a: Any, n: int) -> Any:
 class Convolve(Bilinear):
     """`np.convolve`. Its gradient is a convolution with the other vector reversed."""
 
-    local = True
-
     def __init__(self, mode: Any, a: NdArray, v: NdArray) -> None:
         self.mode, self.lengths = mode, (len(a), len(v))
 
@@ -134,20 +132,11 @@ class Convolve(Bilinear):
         return np.convolve(a, v, self.mode)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        return self.transposed(grad, call.inputs, call.parents)
-
-    def usage(self, call: Call, used: Plain) -> Any:
-        return self.transposed(used, [np.ones(n) for n in self.lengths], (True, True))
-
-    def mend(self, call: Call, grad: Value, used: Plain, grads: Sequence[Value]) -> Any:
-        usage = self.usage(call, used)
-        call.inputs = tuple(x if x is None else np.where(u != 0, x, 0) for x, u in zip(call.inputs, usage))
-        return super().mend(call, grad, used, self.backward(call, grad))
-
-    def transposed(self, grad: Value, inputs: Sequence[Value], needs: Sequence[Any]) -> Any:
         cut = min(self.lengths) - 1
         full = np.pad(grad, {"full": (0, 0), "same": (cut // 2, cut - cut // 2), "valid": (cut, cut)}[self.mode])
-        return tuple(need and np.convolve(full, other[::-1], "valid") for need, other in zip(needs, inputs[::-1]))
+        return tuple(
+            need and np.convolve(full, other[::-1], "valid") for need, other in zip(call.parents, call.inputs[::-1])
+        )
 
 
 def _vectors(op: str, a: Any, v: Any, mode: str) -> tuple[Any, Any]:

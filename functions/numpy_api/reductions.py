@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.arguments import axes_of, axis_of
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.call import Call
-from kaiten.core.cones import guard_tip
-from kaiten.core.dispatch import FUNCTIONS, implements
-from kaiten.core.primitive import AlongAxis, Primitive, Routing
-from kaiten.core.types import ArrayLike, Axes, Plain, Value
+from kaiten.core.kinds import AlongAxis, Local, Routing, Selecting
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import axes_of, axis_of
+from kaiten.guards.cones import guard_tip
+from kaiten.support.types import ArrayLike, Axes, Plain, Value
 
 from ..extremes import in_units_of, squares_badly
+from ..operators.dispatch import FUNCTIONS, implements
 from .elementwise import over_radius, squared_magnitude
 
 
-class Reduction(Primitive):
+class Reduction(Local):
     """Applies `reducer`, a NumPy function, along `axes`."""
-
-    local = True
 
     def __init__(self, reducer: Callable[..., Any], x: NdArray, axis: Axes, keepdims: bool) -> None:
         self.reducer, self.keepdims = reducer, bool(keepdims)
@@ -39,31 +37,30 @@ class Reduction(Primitive):
         """`y` with each reduced axis back in place, at length 1."""
         return y.reshape([1 if axis in self.axes else n for axis, n in enumerate(call.input_shape())])
 
-    def usage(self, call: Call, used: Plain) -> Any:
-        if self.routes:
-            return self.backward(call, used)
-        return np.broadcast_to(self.unreduced(call, used), call.input_shape())
+    def usage(self, call: Call, used: Value) -> Any:
+        return self.unreduced(call, used)
 
 
-class Sum(Reduction):
-    routes = True
-
+class Sum(Routing, Reduction):
     def backward(self, call: Call, grad: Value) -> Value:
+        """each element of x gets the g of its sum"""
         return np.broadcast_to(self.unreduced(call, grad), call.input_shape())
 
 
 class Mean(Sum):
     def backward(self, call: Call, grad: Value) -> Value:
+        """each element of x gets the g of its mean, over the number of elements in that"""
         count = math.prod(call.input_shape()[axis] for axis in self.axes)
         return super().backward(call, grad * (1 / max(count, 1)))
 
 
-class Extreme(Reduction):
+class Extreme(Selecting, Reduction):
     """Equal extremes share the gradient equally."""
 
-    keeps_inputs = keeps_output = routes = selects = True
+    keeps_inputs = keeps_output = True
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """the extreme element gets g, and equal ones share it"""
         x, y = plain(call.inputs[0]), self.unreduced(call, plain(call.output))
         won = (x == y) | ((x != x) & (y != y))
         return np.where(
@@ -90,6 +87,8 @@ class Radius(Reduction):
         return np.sqrt(self.squared(x))
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g * x / (n * y), and 0 where y is 0; n is 1 for a norm, and the degrees of freedom for std"""
+
         def spread(y: Value) -> Value:
             return np.broadcast_to(self.unreduced(call, y), call.input_shape())
 
@@ -108,6 +107,7 @@ class Prod(Reduction):
     keeps_inputs = True
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """each element of x gets g times the product of the others"""
         # The product of the others is that of those before times that of those after. `y / x` would fail at a zero.
         (x,) = call.inputs
         ends = tuple(range(-len(self.axes), 0))
@@ -139,6 +139,7 @@ class Cumsum(Routing):
         return np.cumsum(x, self.axis)
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """each element of x gets the sum of g from there on"""
         return np.flip(np.cumsum(np.flip(grad, self.axis), self.axis), self.axis)
 
 

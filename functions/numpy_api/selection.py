@@ -6,20 +6,24 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.primitive import Elementwise
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.kinds import Elementwise, Selecting
+from kaiten.core.tape import Call
+from kaiten.support.types import ArrayLike, Plain, Value
+
+from ..operators.dispatch import implements
 
 
-class Where(Elementwise):
-    routes = selects = _takes_scalars = True
+class Where(Selecting, Elementwise):
+    pushes = ("condition",)
 
-    def forward(self, call: Call, condition: Plain, x: Any, y: Any) -> Any:
+    def forward(self, call: Call, condition: Plain, a: Any, b: Any) -> Any:
         call.stack.append(condition.astype(bool))
-        return np.where(condition, x, y)
+        return np.where(condition, a, b)
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """a gets g where the condition holds
+        b gets g where it does not
+        """
         condition, (_, need_x, need_y) = call.stack.pop(), call.parents
         return None, need_x and np.where(condition, grad, 0), need_y and np.where(condition, 0, grad)
 
@@ -73,9 +77,7 @@ def nan_to_num(
     return x
 
 
-class Round(Elementwise):
-    routes = selects = True
-
+class Round(Selecting, Elementwise):
     def __init__(self, decimals: int) -> None:
         self.decimals = decimals
 
@@ -83,6 +85,7 @@ class Round(Elementwise):
         return np.round(x, self.decimals).copy()
 
     def backward(self, call: Call, grad: Value) -> Value:
+        """x gets 0"""
         return np.zeros_like(grad)
 
 

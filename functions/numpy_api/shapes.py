@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.arguments import axes_of, axis_of
+from kaiten.core.access import as_scalar, unwrap
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.dispatch import NoRuleError, implements
-from kaiten.core.shapes import BroadcastTo, Reshape, Transpose
-from kaiten.core.types import ArrayLike, Axes, Plain
+from kaiten.guards.arguments import axes_of, axis_of
 from kaiten.runtime.buffers import memory_order
+from kaiten.support.types import ArrayLike, Axes, Plain
+
+from ..operators.dispatch import NoRuleError, implements
+from ..operators.shapes import BroadcastTo, Reshape, Transpose
 
 
 def outline(a: NdArray) -> Plain:
@@ -35,9 +37,9 @@ def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | Non
 @implements(np.ravel)
 def ravel(a: NdArray, order: str = "C") -> NdArray:
     if order == "K":
-        return ravel(a.transpose(memory_order(a.data)))
-    y = reshape(a, -1, ("F" if a._array.flags.fnc else "C") if order == "A" else order)
-    return y if y._array.flags.c_contiguous else y.copy()
+        return ravel(a.transpose(memory_order(unwrap(a))))
+    y = reshape(a, -1, ("F" if unwrap(a).flags.fnc else "C") if order == "A" else order)
+    return y if unwrap(y).flags.c_contiguous else y.copy()
 
 
 @implements(np.transpose)
@@ -124,9 +126,7 @@ def rot90(m: NdArray, k: int = 1, axes: Sequence[int] = (0, 1)) -> NdArray:
 
 @implements(np.copy)
 def copy(a: NdArray, order: str = "K", subok: bool = False) -> NdArray:
-    y = a.copy(order)
-    y._scalar = False  # np.copy of a scalar is a 0-d array
-    return y
+    return as_scalar(a.copy(order), False)  # np.copy of a scalar is a 0-d array
 
 
 @implements(np.astype)

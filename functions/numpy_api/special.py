@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arithmetic import Ufunc
-from kaiten.core.call import Call
-from kaiten.core.dispatch import LATE_RULES
-from kaiten.core.primitive import Elementwise
-from kaiten.core.types import Plain, Value
+from kaiten.core.kinds import Elementwise
+from kaiten.core.tape import Call
+from kaiten.support.types import Plain, Value
+
+from ..operators.arithmetic import Ufunc
+from ..operators.dispatch import LATE_RULES
 
 MODULE = "scipy.special"
 

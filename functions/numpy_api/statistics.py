@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.arguments import axes_of, inexact
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.dispatch import NoRuleError, implements
 from kaiten.core.mode import is_grad_enabled
-from kaiten.core.types import ArrayLike, Axes
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import axes_of, inexact
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import ArrayLike, Axes
 
+from ..operators.dispatch import NoRuleError, implements
 from .reductions import Radius, mean, prod, sum_
 from .shapes import moveaxis
 

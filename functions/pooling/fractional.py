@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import integer, number
 from kaiten.core.array import asarray
+from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
 from kaiten.core.random import Seed, generator
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike, Plain
+from kaiten.guards.arguments import integer, number
+from kaiten.support.types import ArrayLike, Plain
 
-from . import windows
+from . import reference, windows
 from .ops import Average, Pick
 from .sliding import Images
 
@@ -28,12 +29,11 @@ def pooling_sequence(input_length: int, output_length: int, pseudo_random: bool 
     count = integer("pooling_sequence", "output_length", output_length, 1)
     if count > length:
         raise ValueError(f"pooling_sequence: output_length {count} is larger than input_length {length}")
-    from . import tuned
+    draws = generator(rng).random(1 if pseudo_random else count - 1)
+    return kernel_for(reference.sequence, draws, 16 * count)(length, count, bool(pseudo_random), draws)
 
-    return tuned.sequence(length, count, bool(pseudo_random), generator(rng).random(1 if pseudo_random else count - 1))
 
-
-@traceable
+@composite
 def fractional_max_pool2d(
     x: ArrayLike,
     ratio: float | Sequence[float],
@@ -55,7 +55,7 @@ def fractional_max_pool2d(
     return _pool("fractional_max_pool2d", Pick, x, ratio, pseudo_random, overlapping, sequences, rng, return_sequences)
 
 
-@traceable
+@composite
 def fractional_avg_pool2d(
     x: ArrayLike,
     ratio: float | Sequence[float],

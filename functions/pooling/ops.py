@@ -4,64 +4,57 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, wrap
-from kaiten.core.call import Call
-from kaiten.core.primitive import Routing
-from kaiten.core.types import Plain, Value
-from kaiten.runtime.layout import wants_kernel
+from kaiten.core.backend import kernel_for
+from kaiten.core.kinds import Routing, Selecting
+from kaiten.core.tape import Call
+from kaiten.support.types import Plain, Value
 
 from . import reference
 from .windows import Windows
 
 
-def _implementation(images: Plain, size: tuple[int, ...]) -> Any:
-    """`size` is that of the planes before pooling. The kernels number a plane's cells in 32 bits."""
+def _run(reference: Any, size: tuple[int, ...], images: Plain, *others: Any) -> Any:
+    """`size` is that of the planes before pooling. Kernels number a plane's cells in 32 bits."""
     cells = size[0] * size[1]
-    if not (images.size and cells < 2**31 and wants_kernel(len(images) * images.shape[1] * cells, images.dtype)):
-        return reference
-    from . import tuned
-
-    return tuned
+    cost = len(images) * images.shape[1] * cells if images.size and cells < 2**31 else 0
+    return kernel_for(reference, images, cost)(images, *others)
 
 
-class Pick(Routing):
+class Pick(Selecting):
     """Takes one cell of each window: the largest or, given uniform `draws` as a second input, a random one.
 
-    If there is a `report`, a copy of the winners' numbers is appended to it.
+    With `return_indices`, the winners' numbers are a second output.
     """
 
-    selects = True
+    pushes = ("winners, as row * width + column",)
 
-    def __init__(self, op: str, rows: Windows, columns: Windows, report: list[NdArray] | None = None) -> None:
-        self.op, self.rows, self.columns, self.report = op, rows, columns, report
+    def __init__(self, op: str, rows: Windows, columns: Windows, return_indices: bool = False) -> None:
+        self.op, self.rows, self.columns, self.return_indices = op, rows, columns, return_indices
 
     @property
     def name(self) -> str:
         return self.op
 
     def forward(self, call: Call, x: Plain, *draws: Plain) -> Any:
-        implementation = _implementation(x, x.shape[2:])
-        pick = implementation.pick_at_random if draws else implementation.pick_largest
-        y, winners = pick(x, *draws, self.rows, self.columns)
+        pick = reference.pick_at_random if draws else reference.pick_largest
+        y, winners = _run(pick, x.shape[2:], x, *draws, self.rows, self.columns)
         call.stack.append(winners)
-        if self.report is not None:
-            self.report.append(wrap(winners.astype(np.int64)))
-        return y
+        return (y, winners.astype(np.int64)) if self.return_indices else y
 
     def backward(self, call: Call, grad: Value) -> Any:
-        return Scatter(call.stack.pop(), (self.rows.length, self.columns.length))(grad)
+        """the winning cell of each window gets its g"""
+        scatter = Scatter(call.stack.pop(), (self.rows.length, self.columns.length))
+        return scatter(grad[0] if self.return_indices else grad)
 
 
-class Gather(Routing):
+class Gather(Selecting):
     """Takes the cells that `winners` name from each plane."""
-
-    selects = True
 
     def __init__(self, winners: Plain) -> None:
         self.winners = winners
 
     def forward(self, call: Call, x: Plain) -> Any:
-        return _implementation(x, x.shape[2:]).gather(x, self.winners)
+        return _run(reference.gather, x.shape[2:], x, self.winners)
 
     def backward(self, call: Call, grad: Value) -> Any:
         return Scatter(self.winners, call.input_shape()[2:])(grad)
@@ -74,16 +67,14 @@ class Scatter(Routing):
         self.winners, self.size = winners, size
 
     def forward(self, call: Call, y: Plain) -> Any:
-        return _implementation(y, self.size).scatter(y, self.winners, self.size)
+        return _run(reference.scatter, self.size, y, self.winners, self.size)
 
     def backward(self, call: Call, grad: Value) -> Any:
         return Gather(self.winners)(grad)
 
 
-class Average(Routing):
-    """Divides the sum of each window by its divisor."""
-
-    selects = True  # a stride can step over cells
+class Average(Selecting):
+    """Divides the sum of each window by its divisor. A stride can step over cells."""
 
     def __init__(self, op: str, rows: Windows, columns: Windows) -> None:
         self.op, self.rows, self.columns = op, rows, columns
@@ -93,9 +84,10 @@ class Average(Routing):
         return self.op
 
     def forward(self, call: Call, x: Plain) -> Any:
-        return _implementation(x, x.shape[2:]).average(x, self.rows, self.columns)
+        return _run(reference.average, x.shape[2:], x, self.rows, self.columns)
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """each cell gets g / n from each window that holds it, where n is what that window's sum was divided by"""
         return Spread(self)(grad)
 
 
@@ -107,7 +99,7 @@ class Spread(Routing):
 
     def forward(self, call: Call, y: Plain) -> Any:
         rows, columns = self.average.rows, self.average.columns
-        return _implementation(y, (rows.length, columns.length)).spread(y, rows, columns)
+        return _run(reference.spread, (rows.length, columns.length), y, rows, columns)
 
     def backward(self, call: Call, grad: Value) -> Any:
         return self.average(grad)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 from .windows import Windows
 
@@ -71,6 +71,10 @@ def spread(y: Plain, rows: Windows, columns: Windows) -> Plain:
     cells: Any = ..., numbers
     np.add.at(_planes(x), cells, np.where(real, shares[..., None], 0))
     return x
+
+
+def sequence(length: int, count: int, pseudo_random: bool, draws: Plain) -> Plain:
+    return pseudo_random_sequence(length, count, draws[0]) if pseudo_random else random_sequence(length, count, draws)
 
 
 def random_sequence(length: int, count: int, draws: Plain) -> Plain:

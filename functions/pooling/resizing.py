@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kaiten.core.arguments import Size, class_labels, sizes
 from kaiten.core.array import NdArray, asarray, wrap
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike
+from kaiten.core.interpreter import composite
+from kaiten.guards.arguments import Size, class_labels, sizes
+from kaiten.support.types import ArrayLike
 
 from . import windows
 from .ops import Average
 from .sliding import Images
 
 
-@traceable
+@composite
 def adaptive_avg_pool2d(x: ArrayLike, output_size: int | Sequence[int | None]) -> NdArray:
     """Average (N, C, H, W) images, or one (C, H, W), down to `output_size`. None keeps an axis as it is.
 
@@ -29,7 +29,7 @@ def adaptive_avg_pool2d(x: ArrayLike, output_size: int | Sequence[int | None]) -
     return images.restore(Average(images.op, *axes)(images.x))
 
 
-@traceable
+@composite
 def max_unpool2d(
     x: ArrayLike,
     indices: ArrayLike,

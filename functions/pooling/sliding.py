@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import Size, choice, integer, real, sizes
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.interpreter import composite
 from kaiten.core.random import Seed, generator
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike
+from kaiten.guards.arguments import Size, choice, integer, real, sizes
+from kaiten.support.types import ArrayLike
 
 from ..activation.rectifiers import relu, relu6
 from . import windows
@@ -76,12 +76,11 @@ class Images:
         return axes[0] if rank == 2 else windows.adaptive(1, 1), axes[-1]
 
     def pick(self, axes: tuple[Windows, Windows], return_indices: bool, *draws: ArrayLike) -> Any:
-        report: list[NdArray] | None = [] if return_indices else None
-        y = self.restore(Pick(self.op, *axes, report)(self.x, *draws))
-        return y if report is None else (y, self.restore(report.pop()))
+        result = Pick(self.op, *axes, bool(return_indices))(self.x, *draws)
+        return tuple(map(self.restore, result)) if return_indices else self.restore(result)
 
 
-@traceable
+@composite
 def max_pool2d(
     x: ArrayLike,
     kernel_size: Size,
@@ -103,7 +102,7 @@ def max_pool2d(
     return images.pick(images.sliding_windows(kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
-@traceable
+@composite
 def max_pool1d(
     x: ArrayLike,
     kernel_size: Size,
@@ -118,7 +117,7 @@ def max_pool1d(
     return images.pick(images.sliding_windows(kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
-@traceable
+@composite
 def avg_pool2d(
     x: ArrayLike,
     kernel_size: Size,
@@ -151,7 +150,7 @@ def avg_pool2d(
     return y if activate is None else activate(y)
 
 
-@traceable
+@composite
 def avg_pool1d(
     x: ArrayLike,
     kernel_size: Size,
@@ -170,7 +169,7 @@ def _dividing_by(axis: Windows, divisor: float) -> Windows:
     return axis._replace(divisors=np.full(len(axis.starts), float(divisor)))
 
 
-@traceable
+@composite
 def stochastic_pool2d(
     x: ArrayLike,
     kernel_size: Size,

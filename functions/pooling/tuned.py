@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.types import Plain
 from kaiten.runtime import buffers
 from kaiten.runtime.layout import channels_first, channels_last
 from kaiten.runtime.threads import get_num_threads, parallel
+from kaiten.support.types import Plain
 
 from . import kernels
 from .windows import Windows

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiten.core.types import Plain
+from kaiten.support.types import Plain
 
 
 class Windows(NamedTuple):

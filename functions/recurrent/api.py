@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice, same_dtype
+from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, wrap
-from kaiten.core.tracing import traceable
-from kaiten.core.types import ArrayLike
-from kaiten.runtime.layout import wants_kernel
+from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
+from kaiten.guards.arguments import choice, same_dtype
+from kaiten.support.types import ArrayLike
 
 from ..activation.rectifiers import relu
 from ..linear import linear
@@ -40,7 +41,7 @@ def _both(a: NdArray | None, b: NdArray | None) -> NdArray | None:
     return b if a is None else a if b is None else a + b
 
 
-@traceable
+@composite
 def rnn(
     x: ArrayLike,
     state: ArrayLike,
@@ -57,7 +58,7 @@ def rnn(
     return outputs, outputs[-1].copy()
 
 
-@traceable
+@composite
 def gru(
     x: ArrayLike,
     state: ArrayLike,
@@ -72,7 +73,7 @@ def gru(
     return outputs, outputs[-1].copy()
 
 
-@traceable
+@composite
 def lstm(
     x: ArrayLike,
     state: tuple[ArrayLike, ArrayLike] | None,
@@ -91,11 +92,6 @@ def lstm(
         raise TypeError(f"lstm: the state must be a pair (h, c), got {type(state).__name__}")
     x, h, c, w_ih, w_hh, *biases = _checked("lstm", 4, x, state or (None, None), weight_ih, weight_hh, bias_ih, bias_hh)
     inputs = linear(x, w_ih, _both(*biases))
-    recur: Any = cells.lstm
-    # The kernel first rearranges the weight, which a step or two cannot pay for.
-    if inputs.size and wants_kernel(inputs.size, x.dtype, only="f") and len(x) > 2:
-        from .tuned import Lstm
-
-        recur = Lstm()
-    states = recur(inputs, h, c, w_hh)
-    return states[:-1], (states[-2].copy(), states[-1])
+    cost = inputs.size if len(x) > 2 else 0  # a kernel first rearranges the weight, which a step or two cannot pay for
+    outputs, c = kernel_for(cells.lstm, unwrap(inputs), cost, "f")(inputs, h, c, w_hh)
+    return outputs, (outputs[-1].copy(), c)

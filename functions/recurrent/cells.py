@@ -34,12 +34,12 @@ def gru(inputs: NdArray, h: Any, weight: NdArray, bias: NdArray | None) -> NdArr
     return asarray(outputs)
 
 
-def lstm(inputs: NdArray, h: Any, c: Any, weight: NdArray) -> NdArray:
-    """The hidden state after each step, and then the last cell state: (T + 1, N, H)."""
+def lstm(inputs: NdArray, h: Any, c: Any, weight: NdArray) -> tuple[NdArray, NdArray]:
+    """The hidden state after each step, and the last cell state."""
     outputs = []
     for x in inputs:
         i, f, g, o = np.split(x + linear(h, weight), 4, axis=1)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
         h = sigmoid(o) * np.tanh(c)
         outputs.append(h)
-    return asarray([*outputs, c])
+    return asarray(outputs), c

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.call import Call
+from kaiten.core.function import Op
 from kaiten.core.gradients import differentiate
-from kaiten.core.primitive import Primitive
-from kaiten.core.types import Plain, Value
+from kaiten.core.tape import Call
 from kaiten.runtime import blas, buffers
 from kaiten.runtime.layout import contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.tile import choose_shape
+from kaiten.support.types import Plain, Value
 
 from . import cells, kernels
 
@@ -29,25 +29,29 @@ def _run(kernel: Any, first: Plain, right: Plain, *arrays: Plain) -> None:
     parallel(kernel(height, width), batch, len(first) * batch * right.size / 16, first, product, *arrays)
 
 
-class Lstm(Primitive):
+class Lstm(Op):
     """Computes what `cells.lstm` does."""
 
     keeps_inputs = True
+    pushes = "gates", "cell states", "hidden states"
 
-    def forward(self, call: Call, inputs: Plain, h: Plain, c: Plain, weight: Plain) -> Plain:
+    def forward(self, call: Call, inputs: Plain, h: Plain, c: Plain, weight: Plain) -> Any:
         gates = buffers.empty(inputs.shape, inputs.dtype)
-        hidden, states = (buffers.empty((len(inputs) + extra, *h.shape), h.dtype) for extra in (2, 1))
+        hidden, states = (buffers.empty((len(inputs) + 1, *h.shape), h.dtype) for _ in range(2))
         hidden[0], states[0] = h, c
         _run(kernels.forward, contiguous(inputs), weight.T, gates, hidden, states)
-        hidden[-1] = states[-1]
-        call.stack += gates, states, hidden[:-2]
-        return buffers.copy(hidden[1:])
+        call.stack += gates, states, hidden[:-1]
+        return buffers.copy(hidden[1:]), states[-1].copy()
 
     def backward(self, call: Call, grad: Value) -> Any:
+        """g goes back through the gates, from the last step"""
         if call.is_recorded:
             return differentiate(cells.lstm, call, grad)
-        gates, states, hidden = call.stack
-        result, h_grad, c_grad = buffers.empty(gates.shape, gates.dtype), np.zeros_like(hidden[0]), grad[-1].copy()
+        (gates, states, hidden), grad, c_grad = call.stack, grad[0], grad[1].copy()
+        result, h_grad = buffers.empty(gates.shape, gates.dtype), np.zeros_like(hidden[0])
         _run(kernels.backward, contiguous(grad), call.inputs[3], gates, states, result, h_grad, c_grad)
         flat_result, flat_hidden = (a.reshape(-1, a.shape[2]) for a in (result, hidden))
         return result, h_grad, c_grad, blas.matmul(flat_result.T, flat_hidden) if call.needs[3] else None
+
+
+lstm = Lstm()

@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    from .. import demo
+    from . import demo
 
     if not options.output.parent.is_dir():
         raise ValueError(f"cannot save {options.output}: there is no folder {options.output.parent}")

@@ -12,7 +12,7 @@ import numpy as np
 from .. import formats
 from ..core.mode import no_grad
 from ..formats import checkpoint
-from ..interrupts import errstate
+from ..support.interrupts import errstate
 from .models import load_net
 
 TOLERANCE = 1e-3  # of an output's largest value

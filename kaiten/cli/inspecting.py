@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import data, formats, markup
+from .. import data, formats
 from ..formats import checkpoint
+from ..support import markup
 from .models import kind_of, load_net
 
 

@@ -1,4 +1,6 @@
-"""The tape. Read it in this order: `array`, `function`, `call`, `backward`."""
+"""The tape, and nothing else. Read `array`, `function` and `tape`: they hold all of recording and of backward.
 
-# NdArray's methods apply Functions, and Functions make NdArrays. `array` comes first, and closes that circle.
-from . import array as array
+Each module's `__all__` is what other packages may use. None of them touches a private member of a class from here.
+"""
+
+from . import outputs, views  # noqa: F401  (each fills in its part of `table.METHODS`)

@@ -1,22 +1,25 @@
-"""Gradients with respect to chosen arrays, without touching any `.grad`."""
+"""Walks that return the gradients of chosen calls, touch no `.grad`, and can themselves be recorded."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from ..support.types import Value
+from .access import maker, on_tape
 from .array import NdArray, asarray, wrap
-from .backward import starting_gradient, walk
-from .call import Call
-from .habits import advising
-from .mode import recording
-from .types import ArrayLike
+from .backend import private_copy
+from .interpreter import mode
+from .mode import for_rules
+from .outputs import SavedOutputs, link_output
+from .saved import Saved
+from .sums import Part, conjugate
+from .tape import Call, OpenCall, Seeds, opened, run_rule, walk
+from .views import read_only
 
-
-def maker(x: NdArray) -> Call | None:
-    """The call that made the present value of `x`."""
-    return x._call if x.requires_grad else None
+__all__ = ["Pullback", "differentiate", "history", "opener", "pull", "run_any_rule", "tracked"]
 
 
 def history(roots: Iterable[Call | None], oldest: int) -> list[Call]:
@@ -33,55 +36,100 @@ def history(roots: Iterable[Call | None], oldest: int) -> list[Call]:
     return sorted(seen, key=lambda call: call.order)
 
 
-class Pullback:
-    """The part of the tape between `targets` and `y`, which can be walked many times."""
+def opener(as_ops: bool, oldest: int = 0, route: Container[Call] | None = None) -> OpenCall:
+    """How a walk opens calls if it goes only to those in `route`, and not through those older than `oldest`.
 
-    def __init__(self, y: NdArray, targets: Sequence[Call], oldest: int | None = None) -> None:
-        self.root, self.targets = maker(y), targets
+    With `as_ops` the rules get NdArrays, so that interpreters see what they compute, and the tape can record it.
+    """
+
+    def open_call(call: Call, owns_grad: bool) -> Call:
+        if call.order < oldest or not call.parents:
+            return Call(None, ())  # a dead end
+        copy = opened(call, owns_grad)
+        if route is not None:
+            copy.parents = [parent if parent in route else None for parent in call.parents]
+        if as_ops:
+            *inputs, output = call.saved  # type: ignore[misc]
+            copy.inputs = tuple(map(_on_tape, inputs, call.parents))
+            copy.output = _outputs_on_tape(output, call) if type(output) is SavedOutputs else _on_tape(output, call)
+        return copy
+
+    return open_call
+
+
+def _on_tape(saved: Saved | None, call: Call | None) -> Value:
+    """A saved value as an NdArray at its old place on the tape, out of reach of later writes to the original."""
+    if saved is None or not isinstance(saved.array, np.ndarray):
+        return saved and saved.array
+    saved.make_private()
+    return on_tape(read_only(saved.array), call, saved.identity)
+
+
+def _outputs_on_tape(saved: SavedOutputs, call: Call) -> tuple[NdArray, ...]:
+    ys = tuple(_on_tape(part, reference and reference()) for part, reference in zip(saved.parts, saved.calls))
+    for position, y in enumerate(ys):
+        if y._call is None:  # nothing has used this output, so its call is gone
+            link_output(y, call, position)
+    return ys
+
+
+def run_any_rule(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
+    """`run_rule`, whose results are NdArrays if `grad` is, even where the rule gives a constant."""
+    grads = run_rule(call, copy, grad)
+    if not isinstance(grad[0] if type(grad) is tuple else grad, NdArray):
+        return grads
+    return [part if part is None or isinstance(part, Part) else asarray(part) for part in grads]
+
+
+def pull(
+    seeds: Seeds,
+    targets: Collection[Call | None],
+    record: bool,
+    oldest: int = 0,
+    route: Container[Call] | None = None,
+    used: Seeds | None = None,
+) -> dict[Call, Value]:
+    """The gradients that `seeds` send to `targets`, each in memory of its own. Like a rule's, they are conjugated.
+
+    `used` says which elements of the seeds' calls matter, if not just those whose seed is not zero.
+    """
+    as_ops = record or mode.get().follows_values
+    seeds = [(call, asarray(seed) if as_ops else asarray(seed).data) for call, seed in seeds]
+
+    def collect() -> dict[Call, Value]:
+        run = mode.get().rules(run_any_rule, used or seeds)
+        return {
+            call: grad if owned and not call.parents else private_copy(grad)
+            for call, grad, owned in walk(seeds, run, opener(as_ops, oldest, route))
+            if call in targets
+        }
+
+    return for_rules(collect, record)
+
+
+class Pullback:
+    """The part of the tape between `targets` and `ys`, which can be walked many times."""
+
+    def __init__(self, ys: Sequence[NdArray], targets: Sequence[Call], oldest: int | None = None) -> None:
+        self.roots, self.targets = [maker(y) for y in ys], targets
         self.oldest = min((target.order + 1 for target in targets), default=0) if oldest is None else oldest
         self.route = set(targets)
-        for call in history([self.root], self.oldest):
+        for call in history(self.roots, self.oldest):
             if call.order >= self.oldest and not self.route.isdisjoint(call.parents):
                 self.route.add(call)
 
-    def __call__(self, seed: NdArray, record: bool) -> list[NdArray]:
-        found = {}
-        if self.root in self.route:
-            start = seed if record else seed.data
-            found = walk(
-                self.root, start, targets=set(self.targets), route=self.route, oldest=self.oldest, record=record
-            )
+    def travelling(self, seeds: Sequence[Value], record: bool) -> list[NdArray]:
+        """The same as calling it, but for the conjugates that rules deal in."""
+        pairs: Any = [(root, seed) for root, seed in zip(self.roots, seeds) if root in self.route]
+        found = pull(pairs, set(self.targets), record, self.oldest, self.route)
         grads = [found[t] if t in found else np.zeros(t.shape, t.dtype) for t in self.targets]
         return [grad if isinstance(grad, NdArray) else wrap(grad) for grad in grads]
 
-
-@advising
-def gradients(
-    y: ArrayLike, xs: NdArray | Iterable[NdArray], grad: ArrayLike = None, create_graph: bool = False
-) -> list[NdArray]:
-    """The gradient of `y` with respect to each of `xs`. No `.grad` changes, and the tape is not released.
-
-    With `create_graph`, the results are on the tape and can be differentiated in turn.
-
-    >>> x = kt.array(3.0, requires_grad=True)
-    >>> (slope,) = kt.gradients(x**3, [x], create_graph=True)
-    >>> print(slope, kt.gradients(slope, [x])[0])
-    27.0 18.0
-    """
-    targets = []
-    for position, x in enumerate([xs] if isinstance(xs, NdArray) else xs):
-        call = maker(x) if isinstance(x, NdArray) else None
-        if call is None:
-            raise ValueError(
-                f"gradients: xs[{position}] is not tracked; make it with requires_grad=True before its use"
-            )
-        targets.append(x._leaf or call)
-    y = asarray(y)
-    if not y.requires_grad:
-        raise RuntimeError("gradients: y is not on the tape. It was computed under no_grad, or from no tracked array")
-    with recording(create_graph):
-        grads = Pullback(y, targets)(starting_gradient(y, grad, "gradients"), create_graph)
-    return [tracked(g) for g in grads] if create_graph else grads
+    def __call__(self, seeds: Sequence[Value], record: bool) -> list[NdArray]:
+        """The gradient of each target, given that of each of `ys`."""
+        if all(x.dtype.kind != "c" for x in (*seeds, *self.targets)):
+            return self.travelling(seeds, record)
+        return for_rules(lambda: [*map(conjugate, self.travelling([*map(conjugate, seeds)], record))], record)
 
 
 def tracked(x: NdArray) -> NdArray:
@@ -91,10 +139,15 @@ def tracked(x: NdArray) -> NdArray:
     return x
 
 
-def differentiate(f: Callable[..., NdArray], call: Call, grad: NdArray) -> tuple[NdArray | None, ...]:
+def differentiate(f: Callable[..., Any], call: Call, grad: Any) -> tuple[NdArray | None, ...]:
     """The backward rule of a fused call for higher orders: run `f`, its equal in plain ops, and differentiate that."""
-    # The copies tell apart two inputs that are the same array, or of which one was computed from the other.
-    inputs = [x.copy("K") if need else x for x, need in zip(call.inputs, call.needs)]
-    targets = [x._call for x, need in zip(inputs, call.needs) if need]
-    grads = iter(Pullback(f(*inputs), targets)(grad, record=True))
+
+    def run() -> Pullback:
+        # The copies tell apart two inputs that are the same array, or of which one was computed from the other.
+        inputs = [x.copy("K") if need else x for x, need in zip(call.inputs, call.needs)]
+        targets: Any = [x._call for x, need in zip(inputs, call.needs) if need]
+        ys = f(*inputs)
+        return Pullback(ys if type(ys) is tuple else [ys], targets)
+
+    grads = iter(for_rules(run, record=True).travelling(grad if type(grad) is tuple else [grad], record=True))
     return tuple(next(grads) if need else None for need in call.needs)

@@ -4,21 +4,18 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar, cast, overload
 
-from ..interrupts import Guarded, Setting
+from ..support.interrupts import Guarded, Setting, errstate
+
+__all__ = ["for_rules", "is_grad_enabled", "no_grad", "recording"]
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 # How many `no_grad` blocks we are inside. Each thread and each asyncio task sees its own value.
 paused: ContextVar[int] = ContextVar("paused", default=0)
-
-# True while `kt.recompute` runs a function for the second time, when running statistics must not move again.
-replaying: ContextVar[bool] = ContextVar("replaying", default=False)
-
-# True in both of those runs, which must take just the same steps.
-recomputing: ContextVar[bool] = ContextVar("recomputing", default=False)
 
 
 def is_grad_enabled() -> bool:
@@ -29,6 +26,17 @@ def is_grad_enabled() -> bool:
 def recording(on: bool = True) -> Setting:
     """Turn recording on or off for a block, whatever it was before."""
     return Setting(paused, 0 if on else 1)
+
+
+def for_rules(action: Callable[[], T], record: bool) -> T:
+    """Run a backward pass. Its rules divide by zero on purpose (the slope of sqrt at 0 is infinite), so none warns."""
+
+    def run() -> T:  # in a context that is thrown away, so that nothing has to be put back
+        paused.set(0 if record else 1)
+        errstate(all="ignore").__enter__()
+        return action()
+
+    return copy_context().run(run)
 
 
 class _NoGrad(Guarded):

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .tracing import note_obstacle, tracer
+from .interpreter import mode
+
+__all__ = ["Seed", "generator", "get_rng_state", "seed", "set_rng_state"]
 
 Seed: TypeAlias = "np.random.Generator | int | None"
 
@@ -19,15 +21,15 @@ def _shared() -> np.random.Generator:
 
 def seed(n: int) -> None:
     """Make everything random in kaiten repeatable. NumPy's own global generator is left alone."""
-    note_obstacle("kt.seed is called")
+    mode.get().effect("kt.seed is called")
     _shared().bit_generator.state = np.random.default_rng(n).bit_generator.state
 
 
 def generator(rng: Seed = None) -> np.random.Generator:
     """The generator that an `rng` argument stands for: itself, a new one from a seed, or by default kaiten's own."""
     source = _shared() if rng is None else np.random.default_rng(rng)
-    if (active := tracer.get()) is not None and (rng is None or source is rng):
-        active.draw(source)
+    if rng is None or source is rng:
+        mode.get().effect("random numbers are drawn outside a layer", source)
     return source
 
 
@@ -38,5 +40,5 @@ def get_rng_state() -> dict[str, Any]:
 
 def set_rng_state(state: dict[str, Any]) -> None:
     """Go on drawing from where `get_rng_state` was called."""
-    note_obstacle("kt.set_rng_state is called")
+    mode.get().effect("kt.set_rng_state is called")
     _shared().bit_generator.state = state

@@ -16,26 +16,52 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..runtime import buffers
-from .types import Plain
+from ..support.types import Plain
+from .backend import private_copy
 
 if TYPE_CHECKING:
-    from .array import NdArray
+    from .tape import Call
+
+__all__ = ["SMALL_BYTES", "Released", "Unavailable", "sample"]
 
 SMALL_BYTES = 32 << 10
 SAMPLE_SIZE = 128
 DIGEST_BYTES = 4  # shorter than any sample, which is how the two are told apart
 
 
+class Unavailable(RuntimeError):
+    """A walk has reached a call that no longer has what its rule reads."""
+
+
+class Released(Unavailable):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"backward: an earlier backward already passed through this {name} and released what it had saved. Compute "
+            "the result again, or pass retain_graph=True the first time. If a value is carried from one step to the "
+            "next, .detach() it, and update parameters under kt.no_grad()"
+        )
+
+
 class Saved:
     """A value that calls keep for backward. All calls that keep the same value of an NdArray share one."""
 
-    __slots__ = ("__weakref__", "array", "private", "sample")
+    __slots__ = ("__weakref__", "array", "identity", "private", "sample")
 
-    def __init__(self, array: Any, private: bool = False) -> None:
+    def __init__(self, array: Any, private: bool = False, identity: object = None) -> None:
         self.array = array  # None once the value is lost
         self.private = private  # true if no one else can reach the array's memory
+        self.identity = identity  # see `views.identity`
         self.sample: bytes | None = None
+
+    def load(self, call: Call) -> Any:
+        if self.array is None or (self.sample is not None and not self.is_intact()):
+            inputs = (call.saved or ())[:-1]
+            which = f"input {inputs.index(self)}" if self in inputs else "output"
+            raise Unavailable(
+                f"backward: {which} of {call.function.name} was changed in place after it was used, so the gradient "
+                "would be wrong. Call backward before changing it, or pass a copy"
+            )
+        return self.array
 
     def is_intact(self) -> bool:
         return self.array is not None and (
@@ -48,7 +74,7 @@ class Saved:
 
     def make_private(self) -> None:
         if not self.private:
-            self.array = buffers.copy(self.array) if self.is_intact() else None
+            self.array = private_copy(self.array) if self.is_intact() else None
             self.private, self.sample = True, None
 
     def mark_lost(self) -> None:
@@ -56,17 +82,18 @@ class Saved:
             self.array = None
 
 
-def save(x: NdArray) -> Saved:
-    """Keep the present value of `x`, without a copy if that is safe."""
-    data = x._array
+def save(x: Any) -> Saved:
+    """Keep the present value of an NdArray, without a copy if that is safe, or a Python number."""
+    if (data := getattr(x, "_array", None)) is None:
+        return Saved(x, True)
     if not x._borrowed:
         if x._saved is not None and (saved := x._saved()) is not None and saved.array is data:
-            return saved
-        saved = Saved(data)
+            return saved  # type: ignore[no-any-return]
+        saved = Saved(data, False, x._identity)
     elif data.nbytes <= SMALL_BYTES or data.dtype.kind in "iub":
-        return Saved(data.copy("K"), private=True)
+        return Saved(data.copy("K"), True, x._identity)
     else:
-        saved = Saved(data)
+        saved = Saved(data, False, x._identity)
         saved.sample = sample(data)
     if x._view is not None:
         x._view.memory.watch(saved)

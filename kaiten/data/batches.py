@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.arguments import integer
 from ..core.array import asarray
 from ..core.random import Seed, generator
-from ..core.types import ArrayLike, Plain
 from ..distributed.job import Job, current
 from ..distributed.shares import Loop
+from ..guards.arguments import integer
+from ..support.types import ArrayLike, Plain
 
 
 class Batches:

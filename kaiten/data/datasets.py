@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.types import Plain
+from ..support.types import Plain
 from . import sources
 from .idx import read_idx
 from .sources import Root, Source

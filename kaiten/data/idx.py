@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from ..core.types import Plain
+from ..support.types import Plain
 from .unpacking import impostor, read_up_to, unpacked
 
 DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

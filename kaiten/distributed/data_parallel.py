@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import number
+from ..core.access import set_grad
 from ..core.array import NdArray
 from ..core.views import protect
+from ..guards.arguments import number
 from ..optimizers import Optimizer
 from .job import checksum, describe, join
 
@@ -95,14 +96,14 @@ class DataParallel(Optimizer):
 
     def _has_new_gradients(self) -> bool:
         known = {id(reference()) for reference in self._averaged}
-        return any(p._grad is not None and id(p._grad) not in known for p in self._parameters())
+        return any(p.grad is not None and id(p.grad) not in known for p in self._parameters())
 
     def _average(self, weight: float | None) -> None:
         job, parameters = self._job, self._parameters()
         density = job.shares.density() if weight is None else np.nan
         job.shares.note_averaging()
         weight = job.shares.present[job.rank] if weight is None else weight
-        grads = [p._grad for p in parameters]
+        grads = [p.grad for p in parameters]
         used = np.array([g is not None and weight > 0 for g in grads])
         # Gradients that were averaged need no second trip, unless the ranks have since changed them in different ways.
         content = np.nan if self._has_new_gradients() else checksum(g for g in grads if g is not None)
@@ -132,7 +133,7 @@ class DataParallel(Optimizer):
         means = job.add_up([grads[i] for i in chosen], [parameters[i].data for i in chosen], share)
         found = dict(zip(chosen, means))
         for i, p in enumerate(parameters):
-            p._grad = found.get(i)
+            set_grad(p, found.get(i))
         self._averaged = [weakref.ref(mean) for mean in means]
 
     def _probe(self, parameters: Sequence[NdArray]) -> float:

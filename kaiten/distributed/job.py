@@ -21,9 +21,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from ..core.random import generator
-from ..core.types import Plain
-from ..extras import require
 from ..runtime import buffers, threads
+from ..support.extras import require
+from ..support.types import Plain
 from .shares import Shares
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..core.array import NdArray
-from ..core.types import Plain
+from ..support.types import Plain
 from . import files
 
 FORMAT_VERSION = 1

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from ..core import habits as _habits
+from ..support import torch_hints as _torch_hints
 from . import init
 from .activation import (
     BNLL,
@@ -124,4 +124,4 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _habits.module_getattr(__name__, _habits.NN)
+    __getattr__ = _torch_hints.module_getattr(__name__, _torch_hints.NN)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import integer
-from ..core.types import ArrayLike
+from ..guards.arguments import integer
+from ..support.types import ArrayLike
 from .common import Stateless, cast
 from .module import Module, Parameter
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import choice, drop_chance, integer, unsupported
 from ..core.array import NdArray, asarray
-from ..core.types import ArrayLike, Shape
+from ..guards.arguments import choice, drop_chance, integer, unsupported
+from ..support.types import ArrayLike, Shape
 from . import init
 from .common import cast
 from .dropout import Dropout

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.array import NdArray, asarray
 from ..core.random import Seed, generator
-from ..core.types import ArrayLike, Shape
+from ..support.types import ArrayLike, Shape
 from .module import Module, Parameter
 
 
@@ -20,7 +20,7 @@ def uniform_parameter(shape: Shape, fan_in: int) -> Parameter:
 def cast(x: ArrayLike, like: NdArray | None) -> NdArray:
     """A layer's input in the dtype of its parameters. Complex input is left for the function to refuse."""
     array = x if isinstance(x, NdArray) else asarray(x)
-    if like is None or array._array.dtype == like.dtype or array.dtype.kind == "c":
+    if like is None or array.dtype == like.dtype or array.dtype.kind == "c":
         return array
     return array.astype(like.dtype)
 

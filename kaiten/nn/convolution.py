@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import Size, choice, integer, sizes
 from ..core.array import NdArray
-from ..core.types import ArrayLike
+from ..guards.arguments import Size, choice, integer, sizes
+from ..support.types import ArrayLike
 from .common import cast, uniform_parameter
 from .module import Module
 

@@ -1,8 +1,8 @@
 """Dropout layers."""
 
 from .. import functions as F
-from ..core.arguments import drop_chance
 from ..core.random import Seed
+from ..guards.arguments import drop_chance
 from .common import Stateless, own_generator
 
 

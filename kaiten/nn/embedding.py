@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import integer
 from ..core.random import generator
-from ..core.types import ArrayLike
+from ..guards.arguments import integer
+from ..support.types import ArrayLike
 from .module import Module, Parameter
 
 

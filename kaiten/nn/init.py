@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.arguments import choice
 from ..core.array import NdArray
 from ..core.random import Seed, generator
 from ..core.views import protect
+from ..guards.arguments import choice
 
 A = TypeVar("A", NdArray, np.ndarray[Any, Any])
 

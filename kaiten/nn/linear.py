@@ -1,9 +1,9 @@
 """Fully connected layers."""
 
 from .. import functions as F
-from ..core.arguments import integer
 from ..core.array import NdArray
-from ..core.types import ArrayLike
+from ..guards.arguments import integer
+from ..support.types import ArrayLike
 from .common import cast, uniform_parameter
 from .module import Module
 

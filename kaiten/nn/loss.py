@@ -1,7 +1,7 @@
 """Losses as layers."""
 
 from .. import functions as F
-from ..core.types import ArrayLike
+from ..support.types import ArrayLike
 from .common import Stateless
 
 

@@ -16,15 +16,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import functions, markup
-from ..core import habits
+from .. import functions
+from ..core import interpreter
+from ..core.access import leaf_of
 from ..core.array import NdArray, array, asarray, plain
 from ..core.random import get_rng_state, set_rng_state
-from ..core.scope import Scope, current_scope
-from ..core.tracing import tracer
-from ..core.types import ArrayLike, Plain
 from ..core.views import protect
-from ..interrupts import Finally, Setting, finish, guarded
+from ..support import markup, torch_hints
+from ..support.interrupts import Finally, Setting, finish, guarded
+from ..support.scope import Scope, current_scope
+from ..support.types import ArrayLike, Plain
 
 
 class Parameter(NdArray):
@@ -47,7 +48,7 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-@habits.lacking(habits.MODULE)
+@torch_hints.lacking(torch_hints.MODULE)
 class Module:
     """A model, or a part of one: a plain object with a `forward` method.
 
@@ -93,10 +94,8 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = current_scope.get()
         try:
-            current_scope.set(scope := Scope(weakref.ref(self), self._get_name(), outer))
-            result = self.forward(*args, **kwargs)
-            if (active := tracer.get()) is not None:
-                active.leave(scope, result)
+            current_scope.set(Scope(weakref.ref(self), self._get_name(), outer))
+            result = interpreter.mode.get().call(self, self.forward, args, kwargs)
             current_scope.set(outer)  # not in a `finally`, which Ctrl-C could cut short
             return result
         except BaseException as error:
@@ -104,7 +103,7 @@ class Module:
             if isinstance(error, ValueError | TypeError | IndexError):
                 callee = str(error).partition("()")[0]
                 if any(callee in vars(library) for library in (functions, np, np.linalg)):  # not the user's own
-                    habits.advise(error)
+                    torch_hints.advise(error)
                 _name_the_layer(error, self)
             raise
 
@@ -142,7 +141,7 @@ class Module:
         for name, member in self._members():
             if isinstance(member, Parameter):
                 yield name, member
-            elif isinstance(member, NdArray) and member._leaf is not None and member.requires_grad:
+            elif isinstance(member, NdArray) and leaf_of(member) is not None and member.requires_grad:
                 message = f"{type(self).__name__}.{name} is tracked, but only an nn.Parameter is trained and saved"
                 warnings.warn(message, stacklevel=2)
 
@@ -357,7 +356,7 @@ def _constructor(init: Callable[..., None]) -> Any:
                     text = f" takes {f'only {names}' if names else 'no arguments'} by position, but got {len(args)}"
                     text += "; there is no inplace" * (args[-1] is True and layer.__name__ in _IN_PLACE_IN_PYTORCH)
                 error.args = (f"{layer.__name__}(){text}",)
-                habits.advise(error)
+                torch_hints.advise(error)
             raise
 
     return checked

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import integer
 from ..core.array import NdArray
-from ..core.mode import replaying
-from ..core.tracing import traceable
-from ..core.types import ArrayLike
-from ..core.views import protect
+from ..core.interpreter import composite
+from ..guards.arguments import integer
+from ..support.types import ArrayLike
+from ..transforms.recomputation import update_statistic
 from .common import Stateless, cast
 from .module import Module, Parameter
 
@@ -20,10 +19,9 @@ def _scale_and_shift(shape: Sequence[int], affine: bool, bias: bool) -> tuple[Pa
     return weight, Parameter(np.zeros(shape, np.float32)) if affine and bias else None
 
 
-@traceable
+@composite
 def _count_batch(count: NdArray) -> None:
-    if not replaying.get():
-        protect(count)[...] += 1
+    update_statistic(count, count.data + 1)
 
 
 class _BatchNorm(Module):

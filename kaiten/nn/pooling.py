@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from .. import functions as F
-from ..core.arguments import Size
 from ..core.array import NdArray
 from ..core.random import Seed
-from ..core.types import ArrayLike
+from ..guards.arguments import Size
+from ..support.types import ArrayLike
 from .common import Stateless, own_generator
 from .module import Module
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import functions as F
-from ..core.arguments import choice, drop_chance, integer
 from ..core.array import NdArray, asarray
-from ..core.types import ArrayLike
+from ..guards.arguments import choice, drop_chance, integer
+from ..support.types import ArrayLike
 from .common import cast, uniform_parameter
 from .module import Module
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .. import functions as F
 from ..core.array import NdArray, asarray
-from ..core.types import ArrayLike
+from ..support.types import ArrayLike
 from .common import Stateless
 from .module import Module
 

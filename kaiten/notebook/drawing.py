@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.arguments import integer
-from ..core.types import ArrayLike
 from ..data.saving import write
+from ..guards.arguments import integer
+from ..support.types import ArrayLike
 from .graph import Box, Graph, one_array
 from .layout import FONT_SIZE, LINE, MARGIN, PADDING, Layout, Place, Point, text_width
 

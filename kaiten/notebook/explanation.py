@@ -10,16 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import markup
-from ..core.arguments import integer
-from ..core.array import NdArray, plain
-from ..core.backward import Released, starting_gradient, walk
-from ..core.call import SMALL, Call
-from ..core.pending import Patch, Pending
-from ..core.types import ArrayLike, Plain, Value
+from ..core.access import last_maker
+from ..core.array import NdArray, asarray, plain
+from ..core.function import OUTPUT
+from ..core.gradients import run_any_rule
+from ..core.interpreter import mode
+from ..core.mode import for_rules
+from ..core.outputs import Output
+from ..core.saved import Released
+from ..core.sums import Part, accumulate, conjugate, starting_gradient
+from ..core.tape import Call, RunRule, walk
 from ..data.saving import write
+from ..guards.arguments import integer
+from ..support import markup
+from ..support.trees import leaves
+from ..support.types import ArrayLike, Plain, Value
 from .drawing import Drawing
 from .graph import Graph, one_array
+from .notes import SMALL, scope_of
 from .rules import Rule
 
 MOST_ITEMS = 8  # inputs, stack entries or leaves in one step
@@ -68,7 +76,7 @@ def explain(y: ArrayLike, grad: ArrayLike = None, *, max_steps: int = 200) -> Ex
     y = one_array("explain", y)
     if not y.requires_grad:
         raise RuntimeError("explain: y is not on the tape. It was computed under no_grad, or from no tracked array")
-    seed = starting_gradient(y, np.ones(y.shape, y.dtype) if grad is None else grad, "explain")
+    seed = starting_gradient(y, asarray(np.ones(y.shape, y.dtype) if grad is None else grad), "explain")
     return Explanation(y, seed.data, integer("explain", "max_steps", max_steps, 1))
 
 
@@ -81,10 +89,6 @@ class _Step(NamedTuple):
     title: str
     box: int
     sections: dict[str, list[_Item]]
-
-
-class _Enough(Exception):
-    pass
 
 
 def _shown(label: str, value: Any, verb: str = "=") -> _Item:
@@ -119,34 +123,40 @@ def _some(items: Sequence[Any], show: Any) -> list[_Item]:
 class _Narrator:
     """Watches a backward walk, and keeps sums of its own."""
 
-    def __init__(self, graph: Graph, drawing: Drawing, most: int) -> None:
-        self.graph, self.drawing, self.most = graph, drawing, most
+    def __init__(self, graph: Graph, drawing: Drawing, run_rule: RunRule) -> None:
+        self.graph, self.drawing, self.run_rule = graph, drawing, run_rule
         self.steps: list[_Step] = []
         self.totals: dict[Call, Plain] = {}
 
-    def __call__(self, call: Call, arrived: Plain, grads: Sequence[Value]) -> None:
-        if len(self.steps) == self.most:
-            raise _Enough
+    def __call__(self, call: Call, copy: Call, grad: Value) -> Sequence[Value]:
+        if not copy.parents:
+            return ()
+        arrived = [np.array(part.conj()) for part in leaves(grad)]  # the rule may overwrite it
+        kept = [(OUTPUT, y) for y in leaves(copy.output)] + [(i, x) for i, x in enumerate(copy.inputs) if x is not None]
+        grads = self.run_rule(call, copy, grad)
         self.totals.pop(call, None)
-        rule, saved = Rule(call), sorted((call.saved or {}).items())
-        received, notes = [], [_CONJUGATES] * any(x is not None and x.dtype.kind == "c" for x in (call, *call.parents))
-        for position, (parent, grad) in enumerate(zip(call.parents, grads)):
-            if parent is not None and grad is not None:
-                part, before = _fitted(parent, grad), self.totals.get(parent)
-                if type(grad) is not Patch and grad.shape != parent.shape:
+        rule, received = Rule(call), []
+        notes = [_CONJUGATES] * any(d.kind == "c" for x in (call, *call.parents) if x for d in leaves(x.dtype))
+        for position, (parent, given) in enumerate(zip(call.parents, grads)):
+            if parent is not None and given is not None and not isinstance(call.function, Output):
+                part, before = accumulate(parent, None, given, False, arrived[0])[1], self.totals.get(parent)
+                if not isinstance(given, Part) and given.shape != parent.shape:
                     notes.append(f"{rule.name_of(position)} was broadcast, so what it gets is summed down to its shape")
+                part = np.array(part.conj())
                 self.totals[parent] = total = part if before is None else before + part
                 received.append((rule.name_of(position), parent, part, None if before is None else total))
+        labels = ["g"] if type(grad) is not tuple else [f"g[{i}]" for i in range(len(grad))]
         sections = {
-            "The gradient that arrives": [_shown("g", arrived.conj())],
+            "The gradient that arrives": [*map(_shown, labels, arrived)],
             "The rule": [_words(text) for text in (rule.text, *notes[:MOST_ITEMS])],
-            "Saved for it": _some(saved, lambda position, kept: [_shown(rule.name_of(position), kept.array)]),
+            "Saved for it": _some(kept, lambda position, x: [_shown(rule.name_of(position), x)]),
             "On the call's stack": _some([*enumerate(call.stack)], lambda i, x: [_shown(rule.name_on_stack(i), x)]),
             "What the inputs get": _some(received, self.receipt),
         }
-        where = f", in {self.graph.names.label(call.scope)}" if call.scope else ""
+        where = f", in {self.graph.names.label(scope)}" if (scope := scope_of(call)) else ""
         box = self.drawing._numbers.get(self.graph.box_of(call), 0)
         self.steps.append(_Step(self.graph.title_of(call) + where, box, sections))
+        return grads
 
     def receipt(self, role: str, parent: Call, part: Plain, total: Plain | None) -> Iterator[_Item]:
         name = self.graph.name_of(parent)
@@ -161,30 +171,25 @@ class _Narrator:
         return _Step("In the end", -1, {"The gradients of the leaves": items})
 
 
-def _fitted(parent: Call, grad: Value) -> Plain:
-    """What the walk makes of one of a rule's results, in memory of its own."""
-    pending = Pending(record=False)
-    if type(grad) is Patch:
-        pending.patch(parent, grad)
-    else:
-        pending.add(parent, grad, owned=False)
-    return np.array(np.conjugate(next(iter(pending))[1]))
-
-
 class Explanation:
     """A notebook shows it with buttons, and a terminal as text. It holds none of the tape's arrays."""
 
     def __init__(self, y: NdArray, seed: Plain, most: int) -> None:
-        assert y._call is not None
-        graph = Graph(y, None, 60, gradients=False)
+        graph, root = Graph(y, None, 60, gradients=False), last_maker(y)
         self._drawing = Drawing(graph)
-        narrator = _Narrator(graph, self._drawing, most)
-        narrator.totals[y._call] = seed
-        advice = [_words("Raise max_steps to go on, or explain a smaller part of the tape.")]
-        ending = _Step(f"Stopped after {most:,} steps", -1, {"The tape is longer": advice})
-        with contextlib.suppress(_Enough), _blaming_release():
-            walk(y._call, seed, targets=(), watch=narrator)
-            ending = narrator.ending()
+        seeds = [(root, conjugate(seed))]
+
+        def narrate() -> tuple[_Narrator, _Step]:
+            narrator = _Narrator(graph, self._drawing, mode.get().rules(run_any_rule, seeds))
+            narrator.totals[root] = seed
+            for call, *_ in walk(seeds, narrator):
+                if call.parents and len(narrator.steps) == most:
+                    advice = [_words("Raise max_steps to go on, or explain a smaller part of the tape.")]
+                    return narrator, _Step(f"Stopped after {most:,} steps", -1, {"The tape is longer": advice})
+            return narrator, narrator.ending()
+
+        with _blaming_release():
+            narrator, ending = for_rules(narrate, record=False)
         self._steps = [
             step._replace(title=f"Step {number} of {len(narrator.steps)}: {step.title}")
             for number, step in enumerate(narrator.steps, 1)

@@ -8,15 +8,18 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .. import markup
+from ..core.access import maker
 from ..core.array import NdArray, asarray
-from ..core.call import SMALL, Call
-from ..core.scope import Scope, ScopeNames
+from ..core.outputs import Output
+from ..core.tape import Call
 from ..nn import Parameter
+from ..support import markup
+from ..support.scope import Scope, ScopeNames
+from .notes import SMALL, End, Notes, scope_of
 
 MOST_CALLS = 20_000  # that are looked at
 MOST_INPUTS = 8  # that are drawn for one box
@@ -32,32 +35,10 @@ class Box:
     inputs: list[Box] = dataclasses.field(default_factory=list)
 
 
-class End(NamedTuple):
-    """A leaf or a constant, as it was when a call used it."""
-
-    name: str | None
-    shape: tuple[int, ...]
-    dtype: Any
-    content: Any
-
-    @property
-    def value(self) -> Any:
-        return self.content if self.dtype is None else _unpacked(self.content, self)
-
-
 def one_array(op: str, y: Any) -> NdArray:
     if isinstance(y, NdArray | np.ndarray | np.generic | int | float | complex):
         return asarray(y)
     raise TypeError(f"{op}: needs one array, such as a loss or model(x), got {type(y).__name__}")
-
-
-def ends_of(call: Call) -> dict[int, End]:
-    flat = getattr(call, "ends", ())
-    return {flat[i]: End(*flat[i + 1 : i + 5]) for i in range(0, len(flat), 5)}
-
-
-def _unpacked(content: bytes | None, like: Call | End) -> Any:
-    return None if content is None else np.frombuffer(content, like.dtype).reshape(like.shape)
 
 
 def _holder(call: Call) -> NdArray | None:
@@ -94,7 +75,7 @@ def _array_lines(a: Any, prefix: str, style: str) -> list[tuple[str, str]]:
 
 
 def _form(like: Call | End) -> list[tuple[str, str]]:
-    return [(f"{like.shape} {like.dtype}", "faint")] if like.shape else []
+    return [(f"{like.shape} {like.dtype}", "faint")] if like.shape and type(like.dtype) is not tuple else []
 
 
 class Graph:
@@ -104,13 +85,13 @@ class Graph:
         self.names, self.gradients, self.note = ScopeNames(), gradients, ""
         self.by_key: dict[Hashable, Box] = {}
         self.entrances: dict[Hashable, Call] = {}
-        if not y.requires_grad or y._call is None:
+        if (root := maker(y)) is None:
             value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
             self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
             return
-        calls, complete = _newest_calls(y._call)
+        calls, complete = _newest_calls(root)
         self.chains: dict[Scope | None, list[Scope]] = {None: []}
-        for scope in dict.fromkeys(call.scope for call in calls if call.scope):
+        for scope in dict.fromkeys(filter(None, map(scope_of, calls))):
             self.chains[scope] = scope.chain()
             self.names.path(scope)
         self.deepest = max(map(len, self.chains.values()))
@@ -118,12 +99,12 @@ class Graph:
         self.depth = self.roomy_depth(calls) if depth is None else depth
         self.entrances.clear()
         if not calls:
-            self.by_key[y._call] = self.leaf(y._call, None)
+            self.by_key[root] = self.leaf(root, None)
         self.build(calls, complete, most)
 
     def key(self, call: Call, depth: int | None = None) -> Hashable:
         """The call itself, or the run of a module that it folds into. Single layers open only once all else has."""
-        depth, chain = self.depth if depth is None else depth, self.chains.get(call.scope, [])
+        depth, chain = self.depth if depth is None else depth, self.chains.get(scope_of(call), [])
         if not call.parents:
             return call
         if depth < len(chain):
@@ -135,7 +116,7 @@ class Graph:
 
     def sources(self, call: Call, key: Hashable) -> Iterator[Call | End]:
         """The inputs to draw. A folded module hides its parameters, and what it made or holds that has no name."""
-        ends = ends_of(call)
+        ends = Notes(call).ends
         for position, parent in enumerate(call.parents):
             if parent is not None:
                 if key is call or parent.parents or not isinstance(_holder(parent), Parameter):
@@ -174,7 +155,7 @@ class Graph:
                 break
             wanted: list[Any] = []
             for call in reversed(members):
-                ends = dict(zip(call.parents, map(ends_of(call).get, range(len(call.parents)))))
+                ends = dict(zip(call.parents, map(Notes(call).ends.get, range(len(call.parents)))))
                 for x in self.sources(call, key):
                     if len(wanted) > MOST_INPUTS:
                         break
@@ -219,9 +200,9 @@ class Graph:
 
     def result_lines(self, call: Call, value: Any) -> list[tuple[str, str]]:
         holder = _holder(call)
-        gradient = _unpacked(getattr(call, "gradient", None), call)
-        if holder is not None and (gradient is None or not call.parents or holder._grad is not None):
-            gradient = holder._grad
+        gradient = Notes(call).gradient
+        if holder is not None and (gradient is None or not call.parents or holder.grad is not None):
+            gradient = holder.grad
         elif gradient is not None:
             gradient = gradient.conj()  # as it travelled
         lines = _form(call) + _array_lines(value, "", "plain")
@@ -239,12 +220,12 @@ class Graph:
         return Box("constant", _short(end.name or "constant"), lines)
 
     def call(self, call: Call) -> Box:
-        where = [(_short(self.names.label(call.scope)), "faint")] if call.scope and call.scope.outer else []
-        value = _unpacked(getattr(call, "value", None), call)
+        where = [(_short(self.names.label(scope)), "faint")] if (scope := scope_of(call)) and scope.outer else []
+        value = Notes(call).value
         return Box("call", self.title_of(call), where + self.result_lines(call, value))
 
     def module(self, scope: Scope, calls: list[Call], results: list[Call]) -> Box:
-        counts = Counter(_short(call.function.name) for call in reversed(calls))
+        counts = Counter(_short(call.function.name) for call in reversed(calls) if type(call.function) is not Output)
         ops = ", ".join(name if count == 1 else f"{name}\xa0×{count}" for name, count in counts.items())
         lines = [(line.replace("\xa0", " "), "plain") for line in textwrap.wrap(ops, WIDTH, max_lines=3)]
         leaves = {p for call in calls for p in call.parents if p is not None and isinstance(_holder(p), Parameter)}
@@ -253,7 +234,7 @@ class Graph:
         last, title = results[0], _short(self.names.label(scope))
         for number, result in enumerate(sorted(results, key=lambda call: call.order)[:3], 1):
             lines += [(f"result {number} of {len(results)}:", "faint")] * (len(results) > 1)
-            lines += self.result_lines(result, _unpacked(getattr(result, "value", None), result))
+            lines += self.result_lines(result, Notes(result).value)
         return Box("module", f"{_short(name)} = {title}" if (name := self.name_of(last)) else title, lines)
 
 

@@ -7,14 +7,15 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from .. import functions as F
-from .. import markup
-from ..core.arguments import integer
-from ..core.matmul import MatMul
 from ..core.mode import no_grad
-from ..core.scope import Scope, ScopeNames
+from ..guards.arguments import integer
 from ..nn import Module
 from ..program.steps import Program, Step, expanded, values_in
 from ..program.tracer import record, stand_ins
+from ..support import markup
+from ..support.scope import Scope, ScopeNames
+
+ops = F._ops
 
 
 def summary(model: Module, *inputs: Any, depth: int | None = None, **keywords: Any) -> Summary:
@@ -69,7 +70,7 @@ _COUNTERS: dict[Any, Any] = {
 
 
 def _multiply_adds(step: Step) -> int:
-    if isinstance(step.op, F._ops.Linear | MatMul):
+    if isinstance(step.op, ops.Linear | ops.MatMul):
         return _size(step.result) * int(step.args[0].shape[-1])
     return int(_COUNTERS[step.op](step)) if step.op in _COUNTERS else 0
 

@@ -1,1 +1,1 @@
-"""The tape as data: `trace` records a `Program`, which summaries, exporters and `compile` read."""
+"""A traced function as data: `trace` records a `Program`, which summaries, the exporters and the compiler read."""

@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import trees
-from ..core.arithmetic import Ufunc
 from ..core.array import NdArray, asarray
 from ..core.function import Function
 from ..core.mode import is_grad_enabled, recording
-from ..core.scope import Scope, ScopeNames
-from ..core.tracing import Line
-from ..core.types import Shape
-from ..core.views import Viewing
+from ..support import trees
+from ..support.lines import Line
+from ..support.scope import Scope, ScopeNames
+from ..support.types import Shape
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -83,13 +81,13 @@ class Step:
 
     def run(self, arrays: dict[Value, Any]) -> None:
         """Take this step on the tape, and add its results to `arrays`."""
-        if self.records and isinstance(self.op, Function) and self.op._trusted:  # the usual case, with no trees
+        if self.records and isinstance(self.op, Function) and type(self.result) is Value and not self.checks:
             flat = [x if type(x) is not Value else arrays[x] if x.held is None else x.held for x in self.args]
-            arrays[self.result] = apply(self.op, flat)
+            arrays[self.result] = self.op(*flat)  # the usual case, with no trees
             return
         args, kwargs = fill((self.args, self.kwargs), arrays)
         with recording(self.records and is_grad_enabled()):
-            result = apply(self.op, args) if isinstance(self.op, Function) else self.op(*args, **kwargs)
+            result = self.op(*args, **kwargs)
         for value, y in zip(trees.leaves(self.result), trees.leaves(result)):
             if isinstance(value, Value):
                 arrays[value] = y = asarray(y)
@@ -100,11 +98,6 @@ class Step:
         arguments = [*map(_brief, self.args), *(f"{key}={_brief(item)}" for key, item in self.kwargs.items())]
         results = ", ".join(f"{value} {value.shape}" for value in self.outputs)
         return f"{results}{' = ' * bool(results)}{self.name}({', '.join(arguments)})"
-
-
-def apply(function: Function, args: Sequence[Any]) -> NdArray:
-    """Apply `function` to the arguments that reached `Function.__call__`. A subclass may have prepared them already."""
-    return function(*args) if isinstance(function, Ufunc | Viewing) else Function.__call__(function, *args)
 
 
 def _brief(item: Any) -> str:
@@ -136,13 +129,6 @@ class Diverged(ValueError):
         super().__init__(Obstacle(what, line))
 
 
-def assigned(x: NdArray, key: Any, value: Any) -> NdArray:
-    """A program has no writes. This step stands for `x[key] = value`, and gives the new `x`."""
-    y = x.copy("K")
-    y[key] = value
-    return y
-
-
 def branch(condition: NdArray, taken: bool, line: Line) -> None:
     """This step stands for an `if` on an array, and checks that it would go the same way."""
     if bool(condition) != taken:
@@ -157,11 +143,6 @@ def needed(steps: Sequence[Step], results: Iterable[Value], effects: bool = True
             live.update(step.inputs)
             kept.append(step)
     return kept[::-1]
-
-
-def selects(steps: Iterable[Step]) -> bool:
-    """Whether some element of an input may have no part in the results."""
-    return any(getattr(step.op, "selects", True) for step in steps)
 
 
 def expanded(steps: Iterable[Step], whole: Callable[[Step], bool] = lambda _: False) -> Iterator[Step]:

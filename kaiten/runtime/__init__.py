@@ -1,1 +1,3 @@
-"""What kernels run on: threads, reusable memory, the compiler and its vectors. It knows nothing of the tape."""
+"""The Numba back end: compiling, threads, recycled memory, vectors and tiles. Importing it imports no Numba."""
+
+from . import backend  # noqa: F401  (it enters itself in the core's table)

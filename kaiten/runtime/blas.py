@@ -23,20 +23,17 @@ ROWS, DEPTH, COLUMNS = range(3)
 
 def matmul(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None = None) -> Any:
     """`a @ b + bias` for matrices, or stacks of them, whose shapes fit. A `bias` is a vector in the product's dtype."""
-    are_real = type(a) is type(b) is np.ndarray  # and not the stand-ins of `kt.compile`
-    work = max(a.size * b.shape[-1], b.size * a.shape[-2]) if are_real else 0
-    if work > SMALL_PRODUCT and a.size and b.size and wants_kernel(work / 128, dtype := np.result_type(a, b)):
+    work = max(a.size * b.shape[-1], b.size * a.shape[-2])
+    if work > SMALL_PRODUCT and a.size and b.size and (dtype := np.result_type(a, b)).char in "fd":
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-        if min(a.shape[-2], b.shape[-1]) >= THINNEST:
+        if min(a.shape[-2], b.shape[-1]) >= THINNEST and wants_kernel(work / 128, dtype):
             from . import gemm
 
             return gemm.matmul(a, b, bias)
         y = _in_pieces(a, b)
     else:
         y = a @ b
-    if bias is not None:
-        y = y + bias if type(y) is not type(bias) else np.add(y, bias, out=y)
-    return y
+    return y if bias is None else np.add(y, bias, out=y)
 
 
 def _in_pieces(a: NDArray[Any], b: NDArray[Any]) -> Any:

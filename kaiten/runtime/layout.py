@@ -7,35 +7,25 @@ a pixel fill a vector. They return transposed views of it, so a chain of kernels
 import functools
 import math
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..interrupts import Setting
 from . import buffers
 from .threads import parallel
 
 # Below this cost, in elementwise operations, the NumPy reference runs: textbook-sized work never waits for a compile.
 SMALLEST_KERNEL_COST = 8192
-LARGE = 1 << 16  # the size from which `apply_ufunc` pays
 TRANSPOSED_BYTES = 512 << 10  # how much of a matrix is transposed at a time
 
-_symbolic = ContextVar("symbolic", default=False)
 
+def wants_kernel(cost: float, dtype: np.dtype[Any], only: str | None = "fd") -> bool:
+    """Whether work of this cost and dtype goes to a kernel rather than to its NumPy reference.
 
-def wants_kernel(cost: float, dtype: np.dtype[Any], only: str = "fd") -> bool:
-    """Whether work of this cost and dtype goes to a Numba kernel rather than to its NumPy reference.
-
-    `only` lists the codes of the dtypes that the kernel takes.
+    `only` lists the codes of the dtypes that the kernel takes, if not all.
     """
-    return cost >= SMALLEST_KERNEL_COST and dtype.char in only and not _symbolic.get()
-
-
-def without_kernels() -> Setting:
-    """Send all work to the NumPy references, which `kt.compile` can follow."""
-    return Setting(_symbolic, True)
+    return cost >= SMALLEST_KERNEL_COST and (only is None or dtype.char in only)
 
 
 def contiguous(a: NDArray[Any]) -> NDArray[Any]:
@@ -137,8 +127,8 @@ def apply_ufunc(ufunc: np.ufunc, *operands: Any, out: NDArray[Any] | None = None
 
 def sum_rows(matrix: NDArray[Any]) -> Any:
     """`matrix.sum(0)`, as the gradient of a bias is."""
-    if not (wants_kernel(matrix.size / 4, matrix.dtype) and matrix.flags.carray):
-        return matrix.sum(0, np.promote_types(matrix.dtype, np.float32))  # a sum in float16 stalls at 2048
+    if not matrix.flags.carray:
+        return matrix.sum(0)
     from . import kernels
 
     def some_rows(start: int, stop: int) -> NDArray[Any]:

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import integer
 from ..core.array import NdArray, asarray
 from ..core.mode import recording
 from ..data import Batches
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job
-from ..interrupts import Finally, finish
+from ..guards.arguments import integer
 from ..nn import BatchNorm1d, BatchNorm2d, Module
 from ..optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
-from ..trees import leaves
+from ..support.interrupts import Finally, finish
+from ..support.trees import leaves
 from .across_ranks import Team
 from .history import History
 from .modes import Modes

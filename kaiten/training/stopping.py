@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from ..interrupts import Guarded
+from ..support.interrupts import Guarded
 
 
 class DeferredInterrupt(Guarded):

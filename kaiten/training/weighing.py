@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arguments import number
+from ..compiler.compiling import Compiled
 from ..core.array import NdArray, plain
-from ..core.types import Plain
 from ..functions import _ops
-from ..interrupts import Setting
-from ..program.compiling import Compiled
+from ..guards.arguments import number
+from ..support.interrupts import Setting
+from ..support.types import Plain
 
 Loss = Callable[[Any, Any], NdArray | tuple[NdArray, Any]]
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import special
 
 import kaiten as kt
-from kaiten.core.arithmetic import UFUNCS
-from kaiten.runtime.layout import LARGE
+from kaiten.core.backend import LARGE
+from kaiten.core.table import UFUNCS
 from tests.helpers import close, tracked
 
 

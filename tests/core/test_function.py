@@ -113,6 +113,39 @@ def test_a_rule_that_leaves_the_tape_cannot_be_differentiated_again():
         kt.grad(kt.grad(lambda x: leaky(x) ** 2))(1.0)
 
 
+class Polar(kt.Function):
+    def forward(self, call, x, y):
+        return np.hypot(x, y), np.arctan2(y, x), x > 0
+
+    def backward(self, call, grad):
+        (x, y), (r, _, _), (r_grad, angle_grad, _) = call.inputs, call.output, grad
+        return (r_grad * x - angle_grad * y / r) / r, (r_grad * y + angle_grad * x / r) / r
+
+
+@pytest.mark.parametrize("pick", [lambda r, a, _: r, lambda r, a, _: a, lambda r, a, _: (r * a, r)])
+def test_several_outputs_used_or_not_to_every_order(pick):
+    assert kt.gradcheck(lambda x, y: pick(*Polar()(x, y)), [3.0, -1.0], [4.0, 2.0], order=3, forward_mode=True)
+
+
+def test_each_output_has_a_gradient_of_its_own_and_may_be_written_to():
+    x, y = tracked(3), tracked(4)
+    r, angle, right = Polar()(x, y)
+    assert (r.item(), right.item(), right.requires_grad) == (5, True, False)
+    (2 * r).backward(retain_graph=True)
+    assert (r.grad, angle.grad) == (2, None)
+    close([x.grad, y.grad], [1.2, 1.6])
+    r[...] = 0
+    close(kt.gradients(angle, [x])[0], -4 / 25)
+    with kt.debug():
+        assert "output 1" in str(kt.explain(Polar()(x, y)[1])) and "Polar" in kt.draw(angle)._repr_svg_()
+
+
+@pytest.mark.parametrize("result", [(), ((1.0,),), (1.0, None)])
+def test_outputs_must_be_arrays(result):
+    with pytest.raises(TypeError, match=r"Mine\.forward must return"):
+        function(lambda call, x: result, None)(tracked(1))
+
+
 def test_a_tracked_array_must_come_in_as_an_input():
     weight = tracked(2)
     with pytest.raises(TypeError, match="pass that array as an input"):

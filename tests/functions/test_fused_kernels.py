@@ -8,8 +8,8 @@ from scipy import special
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import trees
 from kaiten.runtime import layout
+from kaiten.support import trees
 from tests.helpers import close, normal, tracked
 
 sizes = st.integers(1, 70)

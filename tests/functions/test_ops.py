@@ -10,13 +10,14 @@ from scipy import special
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import trees
-from kaiten.core import dispatch
-from kaiten.core.arithmetic import UFUNCS
 from kaiten.core.array import plain
-from kaiten.core.call import Call
-from kaiten.core.cones import Tip
-from kaiten.core.primitive import Primitive
+from kaiten.core.function import Op
+from kaiten.core.table import UFUNCS
+from kaiten.core.tape import Call
+from kaiten.functions.operators import dispatch
+from kaiten.guards.cones import Tip
+from kaiten.guards.user_function import Checked
+from kaiten.support import trees
 from tests.functions import layer_rows, numpy_rows  # noqa: F401  (they fill the table)
 from tests.functions.table import ROWS
 from tests.helpers import ROOT, close
@@ -172,11 +173,9 @@ def test_every_op_has_a_row(monkeypatch, kernels):
         if re.search(r"F\.|digamma", row.expression):  # some ops appear only in another's derivative
             sum(g.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()
 
-    concrete = {
-        cls for cls in descendants(Primitive) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")
-    }
-    compiled = {cls for cls in concrete if cls.__module__.startswith("kaiten.program")}  # these run every row too
-    assert concrete - compiled - set(map(type, applied)) == {Tip}  # which only raises
+    concrete = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")}
+    compiled = {cls for cls in concrete if cls.__module__.startswith("kaiten.compiler")}  # these run every row too
+    assert concrete - compiled - set(map(type, applied)) == {Tip, Checked}  # one only raises, one is a user's
     assert not [rule.name for rule in UFUNCS.values() if rule not in applied]
     assert not set(dispatch.FUNCTIONS) - reached - {np.matmul}
     text = " ".join(row.expression for row in ROWS)

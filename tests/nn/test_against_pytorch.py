@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from kaiten import nn, trees
+from kaiten import nn
+from kaiten.support import trees
 from tests.helpers import close, normal
 
 IMAGES, SEQUENCES, ROWS = (

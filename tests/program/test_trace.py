@@ -3,7 +3,8 @@ import pytest
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import nn, trees
+from kaiten import nn
+from kaiten.support import trees
 from tests.functions.test_ops import evaluate, every_row
 from tests.helpers import close, normal, tracked
 

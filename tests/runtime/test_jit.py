@@ -39,7 +39,7 @@ def test_kernels_run_where_no_folder_is_writable():
     assert run_python(read_only + POOL).split() == ["100000.0", "1"]
 
 
-@pytest.mark.parametrize("module", ["runtime.vectors", "runtime.tile", "runtime.special", "program.loop"])
+@pytest.mark.parametrize("module", ["runtime.vectors", "runtime.tile", "runtime.special", "compiler.loop"])
 def test_numba_is_imported_where_ctrl_c_cannot_land(module):
     code = f"""
         import sys, threading

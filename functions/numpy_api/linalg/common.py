@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, plain
-from kaiten.core.call import Call
-from kaiten.core.primitive import Primitive
-from kaiten.core.types import Plain, Shape, Value
+from kaiten.core.array import plain
+from kaiten.core.kinds import Local
+from kaiten.core.tape import Call
+from kaiten.guards.unused import used
+from kaiten.support.trees import leaves
+from kaiten.support.types import Plain, Value
 
-Used = Callable[[], list[Plain]]  # for each factor, which of its elements the result depends on
+Used = Callable[[], Sequence[Plain]]  # for each factor, which of its elements the result depends on
 
 
 def adjoint(a: Value) -> Value:
@@ -31,56 +33,31 @@ def hermitian(op: str, a: Any, lower: bool) -> Any:
     return np.where(below | below.T, np.where(below if lower else below.T, a, adjoint(a)), a.real)
 
 
-class Matrices(Primitive):
+class Matrices(Local):
     """An operation that treats each matrix of a stack by itself."""
 
-    local = True
-
-    def usage(self, call: Call, used: Plain) -> Any:
-        shape = call.input_shape()
-        return np.broadcast_to(used.sum(tuple(range(len(shape) - 2, used.ndim)))[..., None, None], shape)
+    def usage(self, call: Call, used: Value) -> Any:
+        stack = len(call.input_shape()) - 2
+        total: Any = sum(part.sum(tuple(range(stack, part.ndim))) for part in leaves(used))
+        return total[..., None, None]
 
 
 class Factorisation(Matrices):
-    """Has several results. A call has one output, so they travel flattened and joined, and `factors` parts them again.
+    """Has a tuple of factors for its result.
 
     `gradient` uses the textbook convention for complex numbers, which is the conjugate of the walk's.
     """
 
-    keeps_output = _asks_usage = True
-
-    def __init__(self) -> None:
-        self.layout: list[
-            tuple[Shape, bool]
-        ] = []  # each factor's shape and whether it is real, once it has been applied
-
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        raise NotImplementedError
+    keeps_output = True
 
     def gradient(self, *used_factors_and_grads: Any, **_: Any) -> Value:
         raise NotImplementedError
 
-    def forward(self, call: Call, a: Plain) -> Plain:
-        factors = self.factorise(a)
-        self.layout = [(factor.shape, factor.dtype.kind != "c") for factor in factors]
-        return np.concatenate([f.reshape(*a.shape[:-2], math.prod(f.shape[a.ndim - 2 :])) for f in factors], -1)
-
-    def split(self, joined: Value) -> list[Value]:
-        factors, start = [], 0
-        for shape, is_real in self.layout:
-            stop = start + math.prod(shape[joined.ndim - 1 :])
-            factor, start = joined[..., start:stop].reshape(shape), stop
-            factors.append((factor.real if is_real else factor).copy())
-        return factors
-
-    def factors(self, a: NdArray) -> list[Any]:
-        return self.split(self(a))
-
     def backward(self, call: Call, grad: Value) -> Value:
         if not math.prod(call.input_shape()):
             return np.zeros(call.input_shape())
-        used = functools.cache(lambda: [part != 0 for part in self.split(call.used())])
-        return self.gradient(used, *self.split(call.output), *self.split(grad.conj())).conj()
+        usage = functools.cache(functools.partial(used, call))
+        return self.gradient(usage, *call.output, *(part.conj() for part in grad)).conj()
 
 
 def undefined(op: str, reason: str) -> Exception:

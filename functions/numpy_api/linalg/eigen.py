@@ -6,16 +6,17 @@ else is refused: either there is no derivative, or it cannot be recovered from t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import choice
 from kaiten.core.array import NdArray, plain
-from kaiten.core.dispatch import implements
-from kaiten.core.types import Plain, Value
+from kaiten.core.tape import Call
+from kaiten.guards.arguments import choice
+from kaiten.support.types import Plain, Value
 
+from ...operators.dispatch import implements
 from .common import Factorisation, Used, adjoint, fold_complement, precision, undefined
 from .common import hermitian as hermitian_part
 
@@ -84,8 +85,8 @@ class Eigh(Factorisation):
     def __init__(self, triangle: Any) -> None:
         self.triangle = triangle
 
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        return np.linalg.eigh(a, self.triangle)
+    def forward(self, call: Call, a: Plain) -> Any:
+        return tuple(np.linalg.eigh(a, self.triangle))
 
     def gradient(self, used: Used, w: Value, v: Value, w_grad: Value, v_grad: Value) -> Value:
         if _values_only(used, v_grad):
@@ -100,8 +101,8 @@ class Eigh(Factorisation):
 
 
 class Eig(Factorisation):
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        return np.linalg.eig(a)
+    def forward(self, call: Call, a: Plain) -> Any:
+        return tuple(np.linalg.eig(a))
 
     def gradient(self, used: Used, w: Value, v: Value, w_grad: Value, v_grad: Value) -> Value:
         if (np.linalg.cond(plain(v)) > 0.1 / math.sqrt(precision(v))).any():
@@ -118,8 +119,8 @@ class Svd(Factorisation):
     def __init__(self, full_matrices: bool) -> None:
         self.full_matrices = full_matrices
 
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        return np.linalg.svd(a, self.full_matrices)
+    def forward(self, call: Call, a: Plain) -> Any:
+        return tuple(np.linalg.svd(a, self.full_matrices))
 
     def gradient(
         self, used: Used, u: Value, s: Value, vh: Value, u_grad: Value, s_grad: Value, vh_grad: Value
@@ -168,7 +169,7 @@ class Svd(Factorisation):
 @implements(np.linalg.eigh)
 def eigh(a: NdArray, UPLO: str = "L") -> Any:
     triangle = choice("eigh", "UPLO", UPLO.upper(), "LU")
-    return EighResult(*Eigh(triangle).factors(hermitian_part("eigh", a, triangle == "L")))
+    return EighResult(*Eigh(triangle)(hermitian_part("eigh", a, triangle == "L")))
 
 
 @implements(np.linalg.eigvalsh)
@@ -178,7 +179,7 @@ def eigvalsh(a: NdArray, UPLO: str = "L") -> Any:
 
 @implements(np.linalg.eig)
 def eig(a: NdArray) -> Any:
-    return EigResult(*Eig().factors(a))
+    return EigResult(*Eig()(a))
 
 
 @implements(np.linalg.eigvals)
@@ -192,9 +193,9 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
         w, v = eigh(a)
         order = np.argsort(np.abs(w.data))[..., ::-1]
         w, u = np.take_along_axis(w, order, -1), np.take_along_axis(v, order[..., None, :], -1)
-        factors = [u, abs(w), adjoint(u * np.copysign(1, w.data)[..., None, :])]
+        factors: Any = [u, abs(w), adjoint(u * np.copysign(1, w.data)[..., None, :])]
     else:
-        factors = Svd(bool(full_matrices and compute_uv)).factors(a)
+        factors = Svd(bool(full_matrices and compute_uv))(a)
     return SVDResult(*factors) if compute_uv else factors[1]
 
 

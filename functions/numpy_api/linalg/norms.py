@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.arguments import axes_of, choice, inexact
 from kaiten.core.array import NdArray
-from kaiten.core.dispatch import implements
-from kaiten.core.types import Axes
-from kaiten.interrupts import errstate
+from kaiten.guards.arguments import axes_of, choice, inexact
+from kaiten.support.interrupts import errstate
+from kaiten.support.types import Axes
 
+from ...operators.dispatch import implements
 from ..reductions import Radius
 
 MATRIX_ORDERS = (None, "fro", "f", "nuc", 1, -1, 2, -2, np.inf, -np.inf)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.call import Call
-from kaiten.core.dispatch import implements
-from kaiten.core.function import OUTPUT
-from kaiten.core.primitive import Primitive
-from kaiten.core.types import ArrayLike, Plain, Value
+from kaiten.core.function import OUTPUT, Op
+from kaiten.core.tape import Call
+from kaiten.support.types import ArrayLike, Plain, Value
 
+from ...operators.dispatch import implements
 from ..elementwise import squared_magnitude
 from ..shapes import moveaxis
 from .common import Matrices, adjoint, precision
@@ -30,10 +29,10 @@ class Inv(Matrices):
         return -call.output.mT @ grad @ call.output.mT
 
 
-class Solve(Primitive):
+class Solve(Op):
     """`b` is a matrix, or a stack of them."""
 
-    def _keeps(self, call: Call) -> tuple[int, ...]:
+    def keeps(self, call: Call) -> tuple[int, ...]:
         return 0, OUTPUT
 
     def forward(self, call: Call, a: Plain, b: Plain) -> Any:

@@ -1,15 +1,15 @@
 """The Cholesky and QR factorisations."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kaiten.core.array import NdArray, plain
-from kaiten.core.dispatch import NoRuleError, implements
-from kaiten.core.types import Plain, Value
+from kaiten.core.tape import Call
+from kaiten.support.types import Plain, Value
 
-from .common import Factorisation, Used, adjoint, fold_complement, hermitian, precision, undefined
+from ...operators.dispatch import NoRuleError, implements
+from .common import Factorisation, Matrices, Used, adjoint, fold_complement, hermitian, precision, undefined
 
 QRResult: Any = type(np.linalg.qr(np.zeros((0, 0))))
 
@@ -19,14 +19,16 @@ def _divide_by_adjoint(x: Value, matrix: Value) -> Value:
     return adjoint(np.linalg.solve(matrix, adjoint(x)))
 
 
-class Cholesky(Factorisation):
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        return [np.linalg.cholesky(a)]
+class Cholesky(Matrices):
+    keeps_output = True
 
-    def gradient(self, used: Used, lower: Value, grad: Value) -> Value:
-        size, upper = lower.shape[-1], adjoint(lower)
-        weights = (np.tri(size) - np.eye(size) / 2).astype(lower.dtype)
-        return _divide_by_adjoint(np.linalg.solve(upper, weights * (upper @ grad)), upper)
+    def forward(self, call: Call, a: Plain) -> Any:
+        return np.linalg.cholesky(a)
+
+    def backward(self, call: Call, grad: Value) -> Value:
+        size, upper = grad.shape[-1], adjoint(call.output)
+        weights = (np.tri(size) - np.eye(size) / 2).astype(upper.dtype)
+        return _divide_by_adjoint(np.linalg.solve(upper, weights * (upper @ grad.conj())), upper).conj()
 
 
 class Qr(Factorisation):
@@ -35,8 +37,8 @@ class Qr(Factorisation):
     def __init__(self, mode: Any) -> None:
         self.mode = mode
 
-    def factorise(self, a: Plain) -> Sequence[Plain]:
-        return np.linalg.qr(a, self.mode)
+    def forward(self, call: Call, a: Plain) -> Any:
+        return tuple(np.linalg.qr(a, self.mode))
 
     def gradient(self, used: Used, q: Value, r: Value, q_grad: Value, r_grad: Value) -> Value:
         rank = r.shape[-1]
@@ -50,7 +52,7 @@ class Qr(Factorisation):
 
 @implements(np.linalg.cholesky)
 def cholesky(a: NdArray, *, upper: bool = False) -> Any:
-    (lower,) = Cholesky().factors(hermitian("cholesky", a, not upper))
+    lower = Cholesky()(hermitian("cholesky", a, not upper))
     return adjoint(lower) if upper else lower
 
 
@@ -61,7 +63,8 @@ def qr(a: NdArray, mode: str = "reduced") -> Any:
     if a.ndim < 2:
         raise np.linalg.LinAlgError(f"qr: needs matrices, got shape {a.shape}")
     height = a.shape[-2]
-    q, r = Qr("reduced" if mode == "r" else mode).factors(a[..., :height])
+    factors: Any = Qr("reduced" if mode == "r" else mode)(a[..., :height])
+    q, r = factors
     if a.shape[-1] > height:  # the first columns settle Q
         r = np.concatenate([r, adjoint(q) @ a[..., height:]], -1)
     return r if mode == "r" else QRResult(q, r)

@@ -1,6 +1,6 @@
 """Caffe's nets, weights and solvers. Nothing in a file is ever executed."""
 
-from ...extras import require as _require
+from ...support.extras import require as _require
 
 _require("google.protobuf", "caffe")
 

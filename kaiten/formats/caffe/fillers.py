@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.random import generator
-from ...core.types import Plain, Shape
+from ...support.types import Plain, Shape
 from .schema import Options
 
 

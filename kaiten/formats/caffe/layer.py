@@ -7,12 +7,12 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ... import trees
 from ...core.array import NdArray, asarray
 from ...core.mode import no_grad
-from ...core.types import Shape
-from ...interrupts import errstate
 from ...nn import Module, Parameter
+from ...support import trees
+from ...support.interrupts import errstate
+from ...support.types import Shape
 from .schema import Options, Schema
 
 SHAPE = {"dim": [0]}

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import trees
-from ...core.arguments import choice
 from ...core.array import NdArray, asarray
-from ...core.tracing import listening
-from ...core.types import ArrayLike, Shape
+from ...core.interpreter import EAGER, running
+from ...guards.arguments import choice
 from ...nn import Module
+from ...support import trees
+from ...support.types import ArrayLike, Shape
 from .. import files
 from . import prototxt, weights
 from .fillers import fill
@@ -228,7 +228,7 @@ class Net(Module):
         keys, needed = self._plan(names)
         arrays = self._bind(inputs, needed)
         if not self._unsettled.isdisjoint(keys):
-            with listening(None):
+            with running(EAGER):
                 self._settle({name: x.shape for name, x in arrays.items()}, keys)
         last_use = {bottom: key for key in keys for bottom in self.layers[key].bottoms if bottom not in names}
         for key in keys:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from ...core.types import Shape
+from ...support.types import Shape
 from .. import files
 from . import text
 from .layer import SHAPE, TYPES, Layer, simplified

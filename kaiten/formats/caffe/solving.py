@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arguments import choice
 from ...core.array import NdArray
 from ...core.mode import recording
-from ...core.types import Plain
 from ...core.views import protect
+from ...guards.arguments import choice
 from ...nn import Parameter
 from ...optimizers import Optimizer
+from ...support.types import Plain
 from .. import files
 from . import text
 from .net import Net

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ...core.types import Plain, Shape
-from ...interrupts import errstate
+from ...support.interrupts import errstate
+from ...support.types import Plain, Shape
 from .. import files
 from .layer import Layer
 from .schema import Schema, message_class

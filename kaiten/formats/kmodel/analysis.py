@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.arguments import sizes
-from ...core.arithmetic import Ufunc
 from ...core.array import asarray, plain
-from ...core.shapes import Copy
-from ...core.types import Plain
+from ...guards.arguments import sizes
 from ...program.steps import Program, Step, Value, expanded, fill, needed
+from ...support.types import Plain
 from .convolution import POOLS
 
 ops = F._ops
@@ -82,8 +80,8 @@ class Analysis:
             factor = (1 if weight is None else weight) / np.sqrt(variance + given["eps"])
             return factor, (0 if bias is None else bias) - mean * factor
         shape = step.outputs[0].shape if step.outputs else ()
-        if not isinstance(step.op, Ufunc) or step.name not in ("add", "subtract", "multiply", "divide", "negative"):
-            return (1, 0) if isinstance(step.op, Copy) and step.outputs[0].dtype.kind == "f" else None
+        if not isinstance(step.op, ops.Ufunc) or step.name not in ("add", "subtract", "multiply", "divide", "negative"):
+            return (1, 0) if isinstance(step.op, ops.Copy) and step.outputs[0].dtype.kind == "f" else None
         if step.name == "negative":
             return -1, 0
         is_first = self.varies(step.args[0])

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.types import Plain, Shape
 from ...program.memory import plan
+from ...support.types import Plain, Shape
 from . import records
 from .convolution import POOLS, Convolution
 from .memory import KPU_LINES, MAIN_BYTES, Map, Span

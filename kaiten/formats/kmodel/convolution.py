@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.types import Plain
+from ...support.types import Plain
 from .memory import Map, Span, lines_and_channels
 from .records import BYTE, Body, Record
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...core.array import asarray
 from ...core.mode import no_grad
-from ...core.types import ArrayLike
 from ...program.tracer import trace_for_export
+from ...support.types import ArrayLike
 from .. import files
 from .lowering import Lowering
 from .quantising import given_scale, pixel_scale

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ... import trees
-from ...core.arguments import sizes
-from ...core.matmul import MatMul
-from ...core.shapes import Copy, Reshape, Transpose
-from ...core.types import Plain, Shape
+from ...guards.arguments import sizes
 from ...program.steps import Program, Step, Value
+from ...support import trees
+from ...support.types import Plain, Shape
 from .. import files
 from . import records
 from .analysis import POOLINGS, Analysis, ops, window_of
@@ -78,10 +76,10 @@ class Lowering(Analysis):
         x, shape = xs[0], step.outputs[0].shape[1:]
         if op is F.conv2d:
             self.convolution(step, x)
-        elif isinstance(op, ops.Linear | MatMul) and len(x.shape) == 1:
-            self.dense(step, x, self.fixed(step.args[1]).T if isinstance(op, MatMul) else self.fixed(step.args[1]))
-        elif isinstance(op, Copy | Reshape):
-            if isinstance(op, Copy) or shape == x.shape:
+        elif isinstance(op, ops.Linear | ops.MatMul) and len(x.shape) == 1:
+            self.dense(step, x, self.fixed(step.args[1]).T if isinstance(op, ops.MatMul) else self.fixed(step.args[1]))
+        elif isinstance(op, ops.Copy | ops.Reshape):
+            if isinstance(op, ops.Copy) or shape == x.shape:
                 self.tensors[step.outputs[0]] = x
             else:
                 self.result(step, floats=x.floats or b.floats(x), pending=x.pending)
@@ -111,7 +109,7 @@ class Lowering(Analysis):
         elif isinstance(op, ops.Concatenate) and op.axis == 1 and len(xs) == len(step.args):
             parts = [b.floats(part) for part in xs]
             self.result(step, floats=b.add(records.Concat, 4 * math.prod(shape), count=len(parts), parts=parts))
-        elif isinstance(op, Transpose) and op.axes == (0, 2, 3, 1):
+        elif isinstance(op, ops.Transpose) and op.axes == (0, 2, 3, 1):
             self.result(
                 step, floats=b.add(records.Flatten, 4 * x.size, source=b.floats(x), **dict(zip("chw", x.shape)))
             )

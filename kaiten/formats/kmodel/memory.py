@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...core.types import Plain, Shape
+from ...support.types import Plain, Shape
 
 MAIN_BYTES = 6 << 20
 LINE, KPU_LINES = 64, 32768

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ... import markup
 from ...core.array import asarray, plain
-from ...core.types import ArrayLike, Plain
-from ...interrupts import errstate
+from ...support import markup
+from ...support.interrupts import errstate
+from ...support.types import ArrayLike, Plain
 from .. import files
 from .convolution import Convolution
 from .memory import KPU_LINES, LINE, MAIN_BYTES, Map, Span

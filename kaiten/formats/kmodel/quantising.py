@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.types import Plain
-from ...interrupts import errstate
+from ...support.interrupts import errstate
+from ...support.types import Plain
 
 FINE = 1024  # the KPU's batch norm counts in this many parts of an output step
 LOWEST = -(1 << 35)

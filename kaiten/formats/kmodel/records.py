@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ... import functions as F
-from ...core.types import Plain, Shape
+from ...support.types import Plain, Shape
 from .memory import Map, Span
 
 FLOAT, BYTE = "<f4", "u1"

@@ -1,6 +1,6 @@
 """Export to ONNX."""
 
-from ...extras import require as _require
+from ...support.extras import require as _require
 
 _require("onnx", "onnx")
 

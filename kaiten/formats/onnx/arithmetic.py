@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.matmul import MatMul
 from .converting import CONVERTERS, Site, converts, converts_by_name
 from .graph import Size, Tensor
 
@@ -101,7 +100,7 @@ _COMPOSED: dict[Any, Any] = {
     ops.Sigmoid: lambda g, c, x: g.Sigmoid(x),
     ops.Bnll: _softplus,
     ops.Gelu: lambda g, c, x: g.Mul(g.Mul(g.Max(x, c(-40)), c(0.5)), g.Add(g.Erf(g.Mul(x, c(0.5**0.5))), c(1))),
-    MatMul: lambda g, c, a, b: g.MatMul(a, b),
+    ops.MatMul: lambda g, c, a, b: g.MatMul(a, b),
 }
 
 

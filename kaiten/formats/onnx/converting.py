@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ... import trees
-from ...core.arithmetic import Ufunc
 from ...core.array import NdArray
 from ...core.function import Function
+from ...functions import _ops as ops
 from ...program.steps import Program, Step, Value, needed
+from ...support import trees
 from .graph import Graph, Size, Tensor, Unsupported, Varies, size_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,7 +39,9 @@ def converts_by_name(*functions: Any) -> Callable[[F], F]:
 
 
 def key_of(step: Step) -> Any:
-    return step.op.ufunc if isinstance(step.op, Ufunc) else type(step.op) if isinstance(step.op, Function) else step.op
+    return (
+        step.op.ufunc if isinstance(step.op, ops.Ufunc) else type(step.op) if isinstance(step.op, Function) else step.op
+    )
 
 
 class Site(NamedTuple):

@@ -12,17 +12,19 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from ... import __version__, trees
+from ... import __version__
+from ... import functions as F
 from ...core.array import asarray
-from ...core.indexing import GetItem
 from ...nn import Module
 from ...program.steps import Program, is_array
 from ...program.tracer import trace_for_export
+from ...support import trees
 from .. import files
 from . import arithmetic, layers, pooling, shapes  # noqa: F401  (they fill the table of converters)
 from .converting import Conversion
 from .graph import Size, Tensor, Unsupported, Varies, element_type
 
+ops = F._ops
 OPSET, IR_VERSION = 18, 8
 MOST_BYTES = (1 << 31) - (1 << 20)  # protobuf's limit, less room for the nodes
 
@@ -130,7 +132,7 @@ def _at_other_lengths(traced: Callable[[Sequence[Any]], Program], arrays: Sequen
 
 
 def _slice_bounds(program: Program) -> set[int]:
-    keys = [step.op.where.key if isinstance(step.op, GetItem) else step.args for step in program.steps]
+    keys = [step.op.where.key if isinstance(step.op, ops.GetItem) else step.args for step in program.steps]
     slices = [part for part in trees.leaves(keys) if isinstance(part, slice)]
     return {abs(bound) for part in slices for bound in (part.start, part.stop) if isinstance(bound, int)}
 

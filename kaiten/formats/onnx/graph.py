@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from ...core.types import Plain
+from ...support.types import Plain
 
 
 class Varies(Exception):

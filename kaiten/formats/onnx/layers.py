@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.arguments import sizes
+from ...guards.arguments import sizes
 from .arithmetic import reduce
 from .converting import Site, converts, converts_by_name
 from .graph import Graph, Tensor, element_type

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.arguments import sizes
+from ...guards.arguments import sizes
 from .converting import Site, converts_by_name
 from .graph import Tensor, element_type
 from .layers import batched, masked_product

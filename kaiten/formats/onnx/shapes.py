@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
-from ...core.array import NdArray
-from ...core.indexing import GetItem
-from ...core.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
-from ...program.steps import assigned, branch
+from ...core.views import Detach
+from ...program.steps import branch
 from .converting import Site, converts
 from .graph import Graph, Size, Tensor, Unsupported
 
+ops = F._ops
 FAR = np.iinfo(np.int64).max
 
 
@@ -24,22 +23,22 @@ def _branch(s: Site, condition: Tensor, taken: bool, line: Any) -> Any:
     )
 
 
-@converts(Copy, NdArray.detach)
+@converts(ops.Copy, Detach)
 def _copy(s: Site, x: Tensor) -> Any:
     return s.g.cast(x, s.dtype)
 
 
-@converts(Reshape)
+@converts(ops.Reshape)
 def _reshape(s: Site, x: Tensor) -> Any:
     return s.g.reshape(x, s.shape)
 
 
-@converts(Transpose)
+@converts(ops.Transpose)
 def _transpose(s: Site, x: Tensor) -> Any:
     return s.g.Transpose(x, perm=s.op.axes) if x.ndim else x
 
 
-@converts(BroadcastTo)
+@converts(ops.BroadcastTo)
 def _broadcast(s: Site, x: Tensor) -> Any:
     if 0 in s.shape:  # ONNX Runtime would not expand a length of 1 to 0
         return s.g.cast(Tensor(s.g.ConstantOfShape(s.g.integers(s.shape)), s.shape, np.dtype(np.float32)), s.dtype)
@@ -52,12 +51,12 @@ def _filled(s: Site, like: Tensor, *args: Any, **options: Any) -> Any:
     return _broadcast(s, s.g.cast(value, s.dtype))
 
 
-@converts(Stack)
+@converts(ops.Stack)
 def _stack(s: Site, *xs: Tensor) -> Any:
     return s.g.Concat(*[s.g.Unsqueeze(s.g.cast(x, s.dtype), s.g.integers([0])) for x in xs], axis=0)
 
 
-@converts(F._ops.Concatenate)
+@converts(ops.Concatenate)
 def _concatenate(s: Site, *xs: Tensor) -> Any:
     return s.g.Concat(*[s.g.cast(x, s.dtype) for x in xs], axis=s.op.axis)
 
@@ -167,12 +166,12 @@ def _index(g: Graph, x: Any, ndim: int, key: Any) -> Any:
     return g.Transpose(x, perm=[*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(others))])
 
 
-@converts(GetItem, operator.getitem)
+@converts(ops.GetItem, operator.getitem)
 def _get_item(s: Site, x: Tensor, *key: Any) -> Any:
     return _index(s.g, x, x.ndim, key[0] if key else s.setting(lambda op: op.where.key))
 
 
-@converts(assigned)
+@converts(ops.assigned)
 def _assigned(s: Site, x: Tensor, key: Any, value: Any) -> Any:
     g, value = s.g, s.g.cast(value, s.dtype)
     if isinstance(key, Tensor) and key.dtype.kind == "b" and key.ndim == x.ndim and not value.ndim:

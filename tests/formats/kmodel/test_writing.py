@@ -3,12 +3,13 @@ import pytest
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten import nn, trees
+from kaiten import nn
 from kaiten.cli import main
 from kaiten.formats import kmodel
 from kaiten.formats.kmodel.building import Block, Builder, Bytes, Tensor
 from kaiten.nn import Conv2d as Conv
 from kaiten.nn import Sequential as Chain
+from kaiten.support import trees
 from tests.formats.caffe.test_files import NET
 from tests.formats.caffe.vectors import from_text
 from tests.helpers import normal

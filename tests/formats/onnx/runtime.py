@@ -2,8 +2,8 @@ import numpy as np
 import onnxruntime
 
 import kaiten as kt
-from kaiten import trees
 from kaiten.formats import onnx
+from kaiten.support import trees
 from tests.helpers import close
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ....core.array import NdArray, array, wrap
-from ....core.tracing import traceable
-from ....core.types import Plain, Shape
+from ....core.interpreter import composite
+from ....support.types import Plain, Shape
 from ..layer import Layer, images, positive, register
 from ..schema import Enum, Options
 
@@ -91,7 +91,7 @@ class DetectionOutput(Layer):
         return _detection_output(*bottoms[:3], options=self.options)
 
 
-@traceable
+@composite
 def _detection_output(locations: NdArray, scores: NdArray, priors: NdArray, *, options: Options) -> NdArray:
     """Rows `[image, class, score, left, top, right, bottom]`, best first; with none, a row of -1 for each image."""
     corners, variances = priors.data[0].reshape(2, -1, 4)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from .... import functions as F
-from ....core.arguments import axis_of
 from ....core.array import NdArray, wrap
-from ....core.mode import replaying
-from ....core.tracing import traceable
-from ....core.types import Shape
-from ....core.views import protect
+from ....core.interpreter import composite
+from ....guards.arguments import axis_of
+from ....support.types import Shape
+from ....transforms.recomputation import update_statistic
 from ..fillers import filler
 from ..layer import Layer, SameShape, Simple, images, pair, positive, register
 from ..schema import Options
@@ -120,18 +119,18 @@ class BatchNorm(SameShape):
         return y if x.ndim > 1 else y.reshape(-1)
 
 
-@traceable
+@composite
 def _averages(means: NdArray, variances: NdArray, weight: NdArray) -> list[NdArray]:
     factor = 1 / total if (total := weight.item()) else 0
     return [wrap(means.data * factor), wrap(variances.data * factor)]
 
 
-@traceable
+@composite
 def _batch_norm_in_training(x: NdArray, sums: list[NdArray], fraction: float, eps: float) -> NdArray:
     mean, variance = np.zeros((2, x.shape[1]))
     y = F.batch_norm(x, mean, variance, training=True, momentum=1, eps=eps)
-    for total, latest in zip(() if replaying.get() else sums, (mean, variance, np.ones(1))):
-        protect(total)[...] = fraction * total.data + latest
+    for total, latest in zip(sums, (mean, variance, np.ones(1))):
+        update_statistic(total, fraction * total.data + latest)
     return y
 
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .... import functions as F
-from ....core.arguments import axis_of, class_labels
 from ....core.array import NdArray
-from ....core.tracing import traceable
-from ....core.types import Shape
+from ....core.interpreter import composite
+from ....guards.arguments import axis_of, class_labels
+from ....support.types import Shape
 from ..layer import Layer, Simple, positive, register
 from ..schema import Enum, Options
 
@@ -27,7 +27,7 @@ def _normalization(options: Options, default: str) -> str:
     return default if "normalize" not in options else "valid" if options.normalize else "batch_size"
 
 
-@traceable
+@composite
 def _check_labels(labels: NdArray, classes: int, ignored: int | None) -> None:
     values = labels.data
     if not (whole := np.isfinite(values) & (values == np.round(values))).all():

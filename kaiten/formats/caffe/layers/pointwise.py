@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .... import functions as F
-from ....core.arguments import drop_chance
 from ....core.array import NdArray, asarray
-from ....core.types import Shape
-from ....interrupts import errstate
+from ....guards.arguments import drop_chance
+from ....support.interrupts import errstate
+from ....support.types import Shape
 from ..layer import MANY, SameShape, register
 from ..schema import Enum, Options
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .... import functions as F
-from ....core.arguments import axis_of
 from ....core.array import NdArray
-from ....core.types import Shape
+from ....guards.arguments import axis_of
+from ....support.types import Shape
 from ..layer import MANY, SHAPE, Layer, SameShape, Simple, images, positive, register
 
 

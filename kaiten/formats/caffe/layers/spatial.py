@@ -6,7 +6,7 @@ import numpy as np
 
 from .... import functions as F
 from ....core.array import NdArray
-from ....core.types import Shape
+from ....support.types import Shape
 from ..layer import Layer, SameShape, Simple, images, pair, positive, register
 from ..schema import Options
 

@@ -1,0 +1,96 @@
+"""A compiled function's arguments: what a recording fixes about them, and the copies that it runs on."""
+
+import itertools
+from collections import OrderedDict
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from ..core.access import is_scalar, unwrap
+from ..core.array import NdArray, asarray
+from ..program.steps import is_array
+from ..support import trees
+
+_COPIED = {tuple, list, dict, OrderedDict, np.ndarray, np.memmap}
+
+
+def signature(tree: Any, arrays: list[NdArray]) -> Any:
+    """All that a recording fixes about the arguments. Their arrays are appended to `arrays`."""
+    if isinstance(tree, NdArray):
+        arrays.append(tree)
+        a = unwrap(tree)
+        return a.shape, a.strides, a.dtype, tree.requires_grad, is_scalar(tree)
+    if isinstance(tree, (tuple, list)):
+        return type(tree), *[signature(branch, arrays) for branch in tree]
+    if is_array(tree) and (type(tree) in _COPIED or isinstance(tree, np.generic)):
+        return signature(asarray(tree), arrays)
+    if isinstance(tree, dict):
+        return type(tree), *[(_setting(key), signature(branch, arrays)) for key, branch in tree.items()]
+    return type(tree) if is_array(tree) else _setting(tree)
+
+
+def _setting(x: Any) -> Any:
+    """A plain value stands for itself, with 1, 1.0 and True kept apart. Any other object is known by its identity."""
+    kind = type(x)
+    if kind in (str, int, bool, bytes, NoneType):
+        return kind, x
+    if kind in (float, complex, range) or isinstance(x, np.number | np.bool_):
+        return kind, repr(x)
+    if kind in (tuple, slice):
+        return kind, *map(_setting, x if kind is tuple else (x.start, x.stop, x.step))
+    return kind, id(x)  # the watch keeps it alive, and looks inside
+
+
+def settings_in(tree: Any) -> list[Any]:
+    """The objects among the arguments that are not copied: settings, keys, and the classes of named tuples."""
+    found = [leaf for leaf in trees.leaves(tree) if not is_array(leaf)]
+    found += [key for x in containers(tree) if isinstance(x, dict) for key in x]
+    return found + [type(x) for x in containers(tree) if type(x) not in _COPIED]
+
+
+def uncopyable(tree: Any) -> type | None:
+    """The class of a container or an array among the arguments whose copy would lose something, if there is one."""
+    for x in *containers(tree), *filter(is_array, trees.leaves(tree)):
+        is_named_tuple = isinstance(x, tuple) and hasattr(x, "_make") and not getattr(x, "__dict__", None)
+        if not (type(x) in _COPIED or is_named_tuple or isinstance(x, NdArray | np.generic)):
+            return type(x)
+    return None
+
+
+def overlap(arrays: list[NdArray]) -> bool:
+    return any(np.may_share_memory(unwrap(a), unwrap(b)) for a, b in itertools.combinations(arrays, 2))
+
+
+def containers(tree: Any) -> list[Any]:
+    if not isinstance(tree, list | tuple | dict):
+        return []
+    return [tree, *(inner for branch in _items(tree).values() for inner in containers(branch))]
+
+
+def _items(container: Any) -> dict[Any, Any]:
+    return dict(container if isinstance(container, dict) else enumerate(container))
+
+
+class Arguments:
+    """The copies of the arguments that a recording runs on."""
+
+    def __init__(self, originals: Any, arrays: list[NdArray]) -> None:
+        self.arrays = [x.copy("K") for x in arrays]
+        remaining = iter(self.arrays)
+        self.given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, originals)
+        self.pairs = [(a, b, _items(b)) for a, b in zip(containers(originals), containers(self.given))]
+        self.originals = dict(zip(map(id, self.arrays), filter(is_array, trees.leaves(originals))))
+        self.originals |= {id(copy): original for original, copy, _ in self.pairs}
+
+    def pass_changes_on(self) -> str | None:
+        """Do to the caller's lists and dicts what the function did to the copies, and say so if that is anything."""
+        reason = None
+        for original, copy, before in self.pairs:
+            now = _items(copy)
+            if now.keys() != before.keys() or any(now[key] is not before[key] for key in now):
+                now = {key: self.originals.get(id(item), item) for key, item in now.items()}
+                original.clear()
+                original.update(now) if isinstance(original, dict) else original.extend(now.values())
+                reason = "it changes a list or a dict that it is given"
+        return reason

@@ -1,0 +1,92 @@
+"""The conversions between NdArrays and other things that would be silently wrong, and so are refused."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from types import FrameType
+from typing import Any
+
+from ..core.access import maker
+from ..core.array import NdArray
+from ..core.gradients import history
+from ..core.interpreter import mode
+from ..core.mode import is_grad_enabled
+from ..core.table import provides
+from ..core.tape import Call
+from .foreign import is_pandas_writing
+
+# Where a transform's tape starts, each with the run that may still walk back to it.
+arguments: weakref.WeakKeyDictionary[Call, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+
+
+def is_live(x: NdArray) -> bool:
+    """Whether what is computed from `x` now could be differentiated."""
+    return is_grad_enabled() and (call := maker(x)) is not None and call.saved is not None
+
+
+def _is_left_over(x: NdArray) -> bool:
+    """Whether `x` is tracked only for the sake of transforms that have ended."""
+    return all(arguments[call]() is None if call in arguments else call.parents for call in history([maker(x)], 0))
+
+
+@provides("pandas priority")
+def _pandas_priority(x: NdArray) -> int:
+    """Above a DataFrame's, so that pandas leaves `series * x` to us, where it could only refuse."""
+    return 5000 if is_live(x) and not is_pandas_writing() else 0
+
+
+@provides("check conversion")
+def check_conversion(x: NdArray, how: str) -> None:
+    """Refuse to turn `x` into plain numbers if that would silently lose its gradient."""
+    mode.get().read(x, how)
+    if not is_live(x):
+        return
+    caller = sys._getframe(2)
+    if _module_beyond(caller, "numpy.").startswith(("matplotlib.", "mpl_toolkits.")) or _is_left_over(x):
+        return  # a picture needs no gradient
+    refusal = TypeError(
+        f"{how} would drop the gradient of a tracked array. To keep it, write kt.array([a, b]) or np.stack for "
+        "np.array([a, b]), np.concatenate for np.r_, kt.asarray for np.asarray, np.exp for math.exp, `plain @ x` for "
+        "plain.dot(x), and assign "
+        "into np.zeros_like(x) rather than np.zeros(n). For the numbers alone, use .data or .item()"
+    )
+    _keep_message(caller, refusal.args)
+    raise refusal
+
+
+def _keep_message(caller: FrameType, message: tuple[Any, ...]) -> None:
+    """In `plain[i] = x`, NumPy buries the refusal under "setting an array element with a sequence", and offers no hook.
+
+    So trace the caller for one event, the arrival of that error, and put the message back. A debugger is left alone.
+    """
+
+    def restore(frame: FrameType, event: str, argument: Any) -> None:
+        sys.settrace(None)
+        caller.f_trace = None
+        if event == "exception" and getattr(argument[1].__cause__, "args", None) is message:
+            argument[1].args = message
+
+    if sys.gettrace() is None:
+        caller.f_trace = restore
+        sys.settrace(lambda *_: None)
+
+
+def check_stacking(items: tuple[Any, ...]) -> None:
+    """Refuse to stack a tuple of results, such as a GRU's, that a layer or a function of `F` was given as an array."""
+    if not any(isinstance(item, NdArray) and item.ndim for item in items):
+        return
+    module = _module_beyond(sys._getframe(), "kaiten.core.", "kaiten.guards.", "kaiten.functions.operators.")
+    numpy_like = module.startswith(("kaiten.functions.numpy_api.", "kaiten.nn.module."))  # as in `nn.Parameter`
+    if module.startswith(("kaiten.functions.", "kaiten.nn.")) and not numpy_like:
+        raise TypeError(
+            f"needs an array, but got a tuple of {len(items)} results. Pick one, as in `output, _ = gru(x)` or with "
+            "`lambda results: results[0]` in a Sequential; to join them, use np.stack"
+        )
+
+
+def _module_beyond(frame: FrameType, *packages: str) -> str:
+    """The name, with a closing dot, of the nearest module outside `packages` that is running."""
+    while (name := f"{frame.f_globals.get('__name__')}.").startswith(packages) and frame.f_back:
+        frame = frame.f_back
+    return name

@@ -33,20 +33,24 @@ def impostor(content: bytes) -> str | None:
 
 
 @contextlib.contextmanager
-def blaming(culprit: object) -> Iterator[None]:
+def blaming(culprit: object, note: str | None = None) -> Iterator[None]:
     """Start the message of a ValueError or a MemoryError with the file, or the layer, that it is about."""
     try:
         yield
-    except ValueError as error:
-        raise ValueError(f"{culprit}: {error}") from None
-    except MemoryError as error:
-        raise MemoryError(f"{culprit}: {str(error) or 'there is not enough memory to read it'}") from None
+    except (ValueError, MemoryError) as error:
+        if isinstance(error, ValueError):
+            blamed: Exception = ValueError(f"{culprit}: {error}")
+        else:
+            blamed = MemoryError(f"{culprit}: {str(error) or 'there is not enough memory to read it'}")
+        if note:
+            blamed.add_note(note)
+        raise blamed from None
 
 
 @contextlib.contextmanager
 def unpacked(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
     """A file's content, from within up to two layers of gzip (some servers add the second), or one of bzip2 or xz."""
-    with blaming(path), open(path, "rb") as file:
+    with blaming(os.path.basename(path), f"The file is {os.path.abspath(path)}"), open(path, "rb") as file:
         try:
             if file.peek(10).startswith((BZIP2, XZ)):
                 yield from _otherwise_packed(file)

@@ -268,7 +268,8 @@ def test_a_mutated_file_is_read_or_named(name, original, reach, gzipped, tmp_pat
         try:
             got = read(path)
         except ValueError as error:
-            assert str(error).startswith(str(path))
+            assert str(error).startswith(f"{name}: ")
+            assert error.__notes__ == [f"The file is {path}"]
         else:
             assert not gzipped or np.array_equal(got, expected)  # gzip has a checksum
 

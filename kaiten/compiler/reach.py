@@ -10,6 +10,7 @@ import abc
 import argparse
 import array
 import dataclasses
+import datetime
 import functools
 import gc
 import io
@@ -43,6 +44,7 @@ _CONSTRUCTORS = {"__init__", "__new__", "__init_subclass__"}
 _NAMESPACES = argparse.Namespace, types.SimpleNamespace
 _CACHE = type(functools.cache(abs))
 _STATELESS = np.dtype, np.number, np.bool_, np.character, np.datetime64, type(no_grad())
+_DATES = datetime.date, datetime.datetime, datetime.timedelta
 _UNSET = object()
 
 
@@ -80,6 +82,9 @@ class Reach:
                 elif known == (known := (len(self.names), len(self.seen), len(self.strings))):
                     return
                 else:
+                    if not trust.FORMATTING.isdisjoint(self.names):
+                        self.shows = True
+                        self.pries |= any(map(trust.PRYING_FIELD.search, self.strings))
                     for revisit in self.revisits:
                         revisit()
             except Exception as error:  # a proxy may raise anything when it is looked at
@@ -220,6 +225,7 @@ class Reach:
             self.visit_builtin(cls, place)
         else:
             self.builds = True
+            self.pries |= getattr(cls, "_is_runtime_protocol", False)  # `isinstance` then looks for attributes
         if isinstance(cls, abc.ABCMeta):  # `register` changes what `isinstance` says
             self.snapshot.values.add(call, abc.get_cache_token, place)
         self.visit_kind(cls, place)
@@ -250,11 +256,12 @@ class Reach:
 
     def watch_members(self, cls: type, done: set[str], place: str) -> None:
         takes_all = self.pries or not all(trust.is_passive(base, self.names) for base in cls.__mro__)
+        builds = self.builds or (takes_all and not issubclass(cls, Module))  # as a UserList does when it is sliced
         for name, member in list(vars(cls).items()):
             is_method = callable(member) or hasattr(type(member), "__get__")
             if name[:2] == "__":  # Python and NumPy use these without naming them
                 is_used = (is_method or name.startswith("__array")) and name not in ("__dict__", "__weakref__")
-                is_used &= self.builds or name not in _CONSTRUCTORS
+                is_used &= builds or name not in _CONSTRUCTORS
             else:
                 is_used = takes_all or (name == "forward" and issubclass(cls, Module))
                 is_used |= callable(member) and hasattr(np.ndarray, name)  # `np.amax(a)` calls `a.max`
@@ -266,7 +273,7 @@ class Reach:
     # Data.
 
     def is_unwatched(self, x: Any, place: str) -> bool:
-        """Generators, loggers, paths and output streams are safe so long as no code asks what is behind them."""
+        """Generators, loggers, paths, dates and output streams are safe so long as no code asks what is behind them."""
         if type(x) is types.MethodType and _is_generator(x.__self__):
             self.add_names(x.__name__)
             self.waiting.append((x.__self__, place))
@@ -278,6 +285,8 @@ class Reach:
             telling = trust.LOGGER_STATE | (vars(x).keys() - vars(logging.root).keys() - {"logger"})
         elif isinstance(x, pathlib.PurePath) and trust.is_library(type(x)):
             telling = set(dir(x)) - set(dir(pathlib.PurePath))
+        elif type(x) in _DATES and type(getattr(x, "tzinfo", None)) in (type(None), datetime.timezone):
+            telling = trust.CLOCK_STATE
         elif x is sys.stdout or x is sys.stderr or (type(x) is io.TextIOWrapper and (x.closed or not x.readable())):
             telling = trust.STREAM_STATE
         else:

@@ -16,7 +16,9 @@ _PURE = re.compile(
         |reversed|round|set|slice|sorted|sum|super|tuple|type|zip|str|repr|format
         |property|staticmethod|classmethod|StopIteration|\w*(Error|Warning|Exception))
     | (c?math|itertools|_?(operator|functools|collections|abc|bisect|heapq|typing)|numbers|fractions|enum|reprlib)\..+
-    | contextlib\.(helper|inner|contextmanager|nullcontext|suppress|ExitStack) | dataclasses\..+ | _warnings\.warn
+    | contextlib\.(helper|inner|contextmanager|nullcontext|suppress|ExitStack) | dataclasses\..+
+    | _?(py_)?warnings\.(warn|catch_warnings|simplefilter|filterwarnings)
+    | re\.(compile|escape|(full)?match|search|findall|split|sub) | statistics\.(f?mean|median|p?stdev|p?variance)
     | types\.SimpleNamespace | argparse\.(Namespace|_AttributeHolder)
     | logging\.(getLogger|debug|info|warning|error|exception|critical|log)
     | numpy\.(array|as\w*array(_chkfinite)?|arange|zeros|ones|empty|full|eye|identity|tri|tri[lu]_indices|diag_indices
@@ -28,6 +30,7 @@ _PURE = re.compile(
     | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr)\..+ | scipy\._lib\._sparse\..+
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
+    | kaiten\.training\.history\.History
     """,
     re.VERBOSE,
 )
@@ -41,9 +44,12 @@ _PRYING = re.compile(
 PLAIN_MODULES = re.compile(
     r"(numpy|scipy|kaiten)\b.*|math|operator|\w+tools|collections|dataclasses|logging|warnings|sys"
 )
-PRYING_NAMES = {"__dict__", "__getattribute__", "__setattr__", "__getstate__", "__reduce__", "format", "format_map"}
+PRYING_NAMES = {"__dict__", "__getattribute__", "__setattr__", "__getstate__", "__reduce__"}
+FORMATTING = {"format", "format_map"}
+PRYING_FIELD = re.compile(r"\{[^}:!]*([.%{]|$)")  # as in "{0.gain}", or in a piece from which that may be made
 LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "__annotations__", "gi_frame", "tb_frame"}
-READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "param_groups"}  # on the code's behalf
+# What libraries read on the code's behalf. The last two are those of an event that is given to `solve_ivp`.
+READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "param_groups", "dtype", "_make", "terminal", "direction"}
 
 # Classes that read their instances' attributes only in methods that must be called by name, such as `parameters`.
 _PASSIVE = re.compile(
@@ -58,7 +64,7 @@ IMMUTABLE = re.compile(
     builtins\.(object|NoneType|bool|int|float|complex|str|bytes|range|ellipsis|NotImplementedType|tuple|frozenset|slice
         |method|staticmethod|classmethod|property|mappingproxy|dict_(keys|values|items)|\w+_descriptor|code)
     | functools\.(partial|_lru_list_elem) | operator\.\w+ | _?collections\._tuplegetter | _abc\._abc_data | re\.Pattern
-    | types\.(SimpleNamespace|GenericAlias|UnionType) | typing\.\w+
+    | types\.(SimpleNamespace|GenericAlias|UnionType) | typing\.\w+ | sys\.(float|version)_info
     """,
     re.VERBOSE,
 )
@@ -66,6 +72,7 @@ IMMUTABLE = re.compile(
 # Objects whose state is not watched, each with the attributes that would tell that state, or set it.
 GENERATOR_STATE = {"bit_generator", "spawn", "seed", "get_state", "set_state", "getstate", "setstate"}
 LOGGER_STATE = {"level", "isEnabledFor", "getEffectiveLevel", "disabled", "handlers", "hasHandlers"}
+CLOCK_STATE = {"now", "utcnow", "today", "timestamp", "fromtimestamp", "astimezone"}
 STREAM_STATE = {"tell", "isatty", "closed", "getvalue", "read", "readline", "readlines", "buffer"}
 
 _METHODS_IN_C = types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType

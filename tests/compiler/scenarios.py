@@ -67,6 +67,42 @@ o = C(); f = lambda x, i=1: x * getattr(o, f"k{i}") => C.k1 = 3
 o = Box(act="tanh"); f = lambda x: getattr(np, o.act)(x) => o.act = "sin"
 # attrgetter
 o = Box(a=Box(b=2)); get = operator.attrgetter("a.b"); f = lambda x: x * get(o) => o.a.b = 3
+# a format string that is put together
+o, field = Box(a=2), "0.a"; f = lambda x: x * int(("{" + field + "}").format(o)) => o.a = 3
+# a namespace in a format string
+o = argparse.Namespace(a=2); f = lambda x: x * len("{}".format(o)) => o.a = 300
+# a format string that reads no attribute
+o = Box(a=2, clock=time.time); f = lambda x: x * float("{:.1f}".format(o.a)) => o.a = 3
+# a protocol
+@typing.runtime_checkable
+class Scaled(typing.Protocol): gain: float
+o = Box(); f = lambda x: x * (2 + isinstance(o, Scaled)) => o.gain = 1
+# an object that stands for its dtype
+o = Box(dtype=np.dtype(int)); f = lambda x: x * np.array(1.5, o) => o.dtype = np.dtype(float)
+# a method that a named tuple calls
+class Point(collections.namedtuple("Point", "a")): _make = classmethod(lambda cls, items: cls(K * next(items)))
+K, p = 2, Point(1); f = lambda x: x * p._replace(a=2).a => K = 3
+# a constructor that a library calls
+class Scaled(collections.UserList):
+    def __init__(self, items): self.data = [K * item for item in items]
+K = 2; items = Scaled([1]); f = lambda x: x * items[:1][0] => K = 3
+# an event of solve_ivp
+from scipy.integrate import solve_ivp
+event = lambda t, y: y[0] - 0.5
+f = lambda x: x * solve_ivp(lambda t, y: -y, (0, 2), [1.0], events=event).t[-1] => event.terminal = True
+# settings with dates
+from datetime import datetime, timedelta
+c = {"start": datetime.now(), "step": timedelta(2)}; f = lambda x: x * c["step"].days => c["step"] *= 2
+# a model that keeps its history
+f = nn.Sequential(np.tanh); f.history = kt.History(loss=[1.0]) => f.append(np.exp)
+# helpers from the standard library
+import re, statistics
+names = ["w1", "w2"]
+def f(x):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return x * statistics.mean(int(re.sub("w", "", name)) for name in names) + sys.float_info.epsilon
+=> names.append("w9")
 # a format string
 o = Box(a=2); f = lambda x: x * int("{0.a}".format(o)) => o.a = 3
 # the text of a namespace
@@ -381,6 +417,9 @@ f = Net().eval(); f.rng, f.k = np.random.default_rng(), 2 => f.k = 3
 REFUSED = parse(r"""
 # the environment
 patch.setenv("ITS_K", "2"); f = lambda x: x * int(os.environ["ITS_K"]) => patch.setenv("ITS_K", "3") => os.environ
+# a clock behind a date
+from datetime import date
+day = date(1, 1, 1); f = lambda x: x * (2 + (day.today() > day)) => day = date.max => day
 # getenv
 f = lambda x: x * int(os.getenv("ITS_K", 2)) => patch.setenv("ITS_K", "3") => os.getenv
 # a clock

@@ -185,7 +185,10 @@ WEIGHT = np.array([0.0, 3.0])
         (nn.CrossEntropyLoss([1.0, 5.0]), PADDED),
         (nn.CrossEntropyLoss(WEIGHT), np.sort(Y)),
         (nn.CrossEntropyLoss(WEIGHT, label_smoothing=0.2), np.sort(Y)),
-        (functools.partial(F.cross_entropy, reduction="sum"), PADDED),
+        (functools.partial(F.cross_entropy, weight=[1.0, 5.0]), PADDED),
+        (lambda y, t: F.cross_entropy(y, t, reduction="sum") / len(t), Y),
+        (lambda y, t: F.binary_cross_entropy_with_logits(y, np.eye(2)[t]), Y),
+        (lambda y, t: F.binary_cross_entropy_with_logits(y, 0.9 * np.eye(2)[t]), Y),
         (lambda y, t: F.nll_loss(F.log_softmax(y), t), PADDED),
         (kt.compile(lambda y, t: F.cross_entropy(y, t)), PADDED),
         (nn.SoftmaxWithLoss(ignore_label=-100), PADDED),
@@ -215,7 +218,29 @@ def test_a_loss_may_give_its_divisor_and_a_guess_is_reported():
     with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
         fit_still(model, batches, lambda y, t: F.cross_entropy(y, t, reduction="none").sum())
     with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
-        fit_still(model, [(X, Y)] * 2, lambda y, t: F.cross_entropy(y, t, reduction="sum") / 2)
+        fit_still(model, batches, lambda y, t: F.cross_entropy(y, t, reduction="sum") / len(t))
+    with pytest.warns(UserWarning, match="cannot tell what the loss is a mean over"):
+        fit_still(model, [(X, Y), (X, 0 * Y)], lambda y, t: F.mse_loss(y[t > 0, 0], t[t > 0], reduction="sum") / 2)
+
+
+def test_a_summed_loss_is_shown_as_that_of_an_average_batch():
+    model, loss = nn.Linear(4, 2), nn.CrossEntropyLoss(reduction="sum")
+    batches = kt.data.Batches(X, PADDED, batch_size=16)
+    expected = np.average([loss(model(x), y).item() for x, y in batches], weights=[16, 16, 16, 2])
+    close(fit_still(model, batches, loss)["loss"], [expected], 1e-5)
+
+
+@pytest.mark.parametrize("target", [np.eye(2, dtype=int)[Y], Y[:, None]], ids=["one-hot", "column"])
+def test_integers_that_are_no_sequences_raise_no_doubt(target):
+    model, batches = nn.Linear(4, 2), kt.data.Batches(X, target, batch_size=8)
+    history = fit_still(model, batches, lambda y, t: ((y - t) ** 2).mean())
+    close(history["loss"], [((model(X).data - target) ** 2).mean()], 1e-5)
+
+
+def test_a_loss_may_come_inside_a_data_array():
+    model, target = nn.Linear(4, 4), pytest.importorskip("xarray").DataArray(X)
+    history = fit_still(model, [(X, target)], lambda y, t: ((y - t) ** 2).mean())
+    close(history["loss"], [((model(X).data - X) ** 2).mean()], 1e-5)
 
 
 def test_accuracy_leaves_out_the_padding_of_sequences():

@@ -46,7 +46,7 @@ def fit(
     into batches of about 64. Each step minimises `loss(model(x, ...), target)`. A layer that was put in eval mode by
     itself stays so, in later calls too. At the end the whole model is in eval mode, until it is trained again.
 
-    An epoch's loss is what its batches would have as one, so ignored labels and class weights count as in the loss.
+    An epoch's loss is the mean that its batches would have as one, so ignored labels and class weights count.
     kaiten's losses say what they are a mean over, and one of your own can, by returning `(mean, divisor)`.
 
     The `schedule` steps after each epoch, or after each batch if it is a `OneCycleLR`. A `ReduceLROnPlateau` watches

@@ -13,6 +13,7 @@ from ..compiler.compiling import Compiled
 from ..core.array import NdArray, plain
 from ..functions import _ops
 from ..guards.arguments import number
+from ..guards.foreign import held
 from ..support.interrupts import Setting
 from ..support.types import Plain
 
@@ -54,7 +55,7 @@ class Scales:
         """What to differentiate, its Part, and whether each label was predicted, if this is a classifier."""
         reports: list[_ops.reports.Report] = []
         with Setting(_ops.reports.listener, reports.append):
-            result = self.call(output, target)
+            result = held(self.call(output, target))
         if not reports:
             self.call = self.loss
         labelled = [report for report in reports if report.hits]
@@ -71,17 +72,20 @@ class Scales:
                 return result, Part(samples, result.item(), terms or 1, terms), hits
         # A formula of the user's. If a mean over labels is in it, that is the likeliest to set its scale.
         counts = [float(plain(report.terms)) for report in labelled if report.reduction == "mean"]
-        if labelled and samples:
-            self.densities.add(tuple(float(plain(report.terms)) / samples for report in labelled))
+        if samples and (telling := [report for report in reports if report.hits or report.reduction == "sum"]):
+            self.densities.add(tuple(float(plain(report.terms)) / samples for report in telling))
         self.has_guessed = True
-        self.is_in_doubt |= len(self.densities) > 1 or (not counts and _may_be_padded(target))
-        self.is_in_doubt |= any(report.reduction == "sum" for report in reports)  # which may have been divided since
+        self.is_in_doubt |= len(self.densities) > 1 or (not counts and _may_be_padded(target, output))
         terms = counts[0] * all(counts) if counts else samples
         return result, Part(samples, result.item(), terms, terms, is_counted=bool(counts)), hits
 
     def _hits(self, reported: list[Plain | None], output: Any, target: Any) -> Plain | None:
-        if len(reported) == 1:
-            return reported[0]
+        own = self._hits_of_output(output, target)
+        if len(reported) == 1 and reported[0] is not None and (own is None or reported[0].size <= own.size):
+            return reported[0]  # it has more only if the labels were spread over a binary loss for each class
+        return None if own is None or any(each is not None and each.size < own.size for each in reported) else own
+
+    def _hits_of_output(self, output: Any, target: Any) -> Plain | None:
         if not isinstance(output, NdArray) or not isinstance(target, np.ndarray | NdArray | list) or output.ndim < 2:
             return None
         labels, classes = np.asarray(plain(target)), output.shape[1]
@@ -91,7 +95,7 @@ class Scales:
             return None  # the classes could as well be on the last axis
         ignored = getattr(self.loss, "ignore_index", getattr(self.loss, "ignore_label", None))
         hits: Plain = (output.data.argmax(1) == labels)[(labels >= 0) & (labels < classes) & (labels != ignored)]
-        return None if any(each is not None and each.size < hits.size for each in reported) else hits
+        return hits
 
     def warn(self, consequence: str) -> None:
         if not self.has_warned:
@@ -104,16 +108,20 @@ class Scales:
 
 
 def mean_loss(parts: list[Part]) -> float:
+    """A loss that is a sum grows with its batch, so those of batches are averaged like means over their samples."""
+    parts = [Part(p.samples, p.value, p.samples, p.samples) if p.is_sum else p for p in parts]
     whole, _ = combine(np.array(parts, float))
     return float(whole.value) if whole.terms else math.nan
 
 
-def _may_be_padded(target: Any) -> bool:
+def _may_be_padded(target: Any, output: Any) -> bool:
     """Whether the target is of a sort that losses leave parts of out: sequences of labels, gaps, or one with a mask."""
     if isinstance(target, tuple | dict):
         return True
     if not isinstance(values := plain(target), np.ndarray):
         return False
     if values.dtype.kind in "iu":
-        return values.ndim > 1 or bool((values < 0).any() and (abs(values) != 1).any())  # ±1 are two classes
+        # Integers in the output's own shape are counts, or one-hot.
+        is_sequence = math.prod(values.shape[1:]) > 1 and values.shape != getattr(output, "shape", None)
+        return is_sequence or bool((values < 0).any() and (abs(values) != 1).any())  # ±1 are two classes
     return values.dtype.kind == "f" and bool(np.isnan(values).any())

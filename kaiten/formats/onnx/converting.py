@@ -160,7 +160,25 @@ class Conversion:
             if all((a == np.where(np.tri(a.shape[-2], a.shape[-1], k - 1), below, above)).all() for a in arrays):
                 upper = g.Trilu(g.Expand(g.cast(1, np.int64), g.integers(shape)), g.cast(k, np.int64))
                 return Tensor(g.Gather(g.constant([below, above], first.dtype), upper), shape, first.dtype)
+        if first.dtype.kind == "i" and all(a.size for a in arrays):
+            return g.cast(self.ramp(arrays, shape), first.dtype)
         raise Varies
+
+    def ramp(self, arrays: Sequence[Any], shape: tuple[Any, ...]) -> Tensor:
+        """Integers that take even steps along each free axis, as the indices of a write through a view do."""
+        g, rests = self.g, [a.astype(np.int64) - a.flat[0] for a in arrays]
+        total = g.cast(self.merge([int(a.flat[0]) for a in arrays]), np.int64).name
+        for axis in (axis for axis, length in enumerate(shape) if isinstance(length, Size)):
+            step = int(max(rests, key=lambda a: a.shape[axis]).take(1, axis).flat[0])
+            column = [-1] + [1] * (len(shape) - 1 - axis)
+            if any((a - step * np.arange(a.shape[axis]).reshape(column) != a.take([0], axis)).any() for a in rests):
+                raise Varies
+            rests = [a.take([0], axis) for a in rests]
+            counts = g.Range(*[g.cast(n, np.int64) for n in (0, shape[axis], 1)])
+            total = g.Add(total, g.Mul(g.reshape(counts, column), g.cast(step, np.int64)))
+        if not all(np.array_equal(a, rests[0]) for a in rests):
+            raise Varies
+        return Tensor(g.Add(total, g.constant(rests[0])), shape, np.dtype(np.int64))
 
 
 def _shape(arrays: Sequence[Any]) -> tuple[Any, ...]:

@@ -108,3 +108,26 @@ def test_attention_that_makes_its_own_causal_mask_has_a_free_length(mask, tmp_pa
 def test_a_slice_that_clamps_only_at_a_great_length(f, tmp_path):
     exported = Exported(tmp_path, f, floats(3, 2))
     exported.check(floats(700 if exported.shapes["x"][0] == "batch" else 3, 2))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda y: y.T,
+        lambda y: y.swapaxes(0, 1)[1:],
+        lambda y: np.expand_dims(y, 1),
+        lambda y: y.reshape(len(y), -1)[:, 1::2],
+        lambda y: y[::-1][:, 1],
+    ],
+)
+def test_a_write_through_a_view_leaves_the_batch_free(view, tmp_path):
+    def model(x):
+        y = x * 2
+        part = view(y)
+        part *= part
+        return y
+
+    x = np.random.default_rng(0).normal(size=(7, 3, 2)).astype(np.float32)
+    exported = Exported(tmp_path, model, x[:2])
+    exported.check(x)
+    exported.check(x[:3])

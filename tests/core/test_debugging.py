@@ -79,3 +79,11 @@ def test_a_step_that_overflows_is_caught():
     p.grad = [1e30]
     with pytest.raises(FloatingPointError, match=r"SGD\.step made -inf"), kt.debug():
         kt.optimizers.SGD([p], lr=1e30).step()
+
+
+def test_a_nan_that_was_in_grad_already_is_not_blamed_on_this_pass():
+    x = kt.array([1.0, 1.0], requires_grad=True)
+    x.grad = np.array([np.nan, 1.0])
+    with kt.debug():
+        (x * 2).sum().backward()
+    np.testing.assert_array_equal(x.grad, [np.nan, 3])

@@ -16,7 +16,6 @@ from ..core.function import OUTPUT
 from ..core.gradients import run_any_rule
 from ..core.interpreter import mode
 from ..core.mode import for_rules
-from ..core.outputs import Output
 from ..core.saved import Released
 from ..core.sums import Part, accumulate, conjugate, starting_gradient
 from ..core.tape import Call, RunRule, walk
@@ -26,7 +25,7 @@ from ..support import markup
 from ..support.trees import leaves
 from ..support.types import ArrayLike, Plain, Value
 from .drawing import Drawing
-from .graph import Graph, one_array
+from .graph import Graph, is_output, one_array, op_name
 from .notes import SMALL, scope_of
 from .rules import Rule
 
@@ -120,6 +119,10 @@ def _some(items: Sequence[Any], show: Any) -> list[_Item]:
     return shown + [_words(f"… and {len(items) - MOST_ITEMS:,} more")] * (len(items) > MOST_ITEMS)
 
 
+def _each(name: str, value: Any) -> list[tuple[str, Any]]:
+    return [(f"{name}[{i}]", part) for i, part in enumerate(value)] if type(value) is tuple else [(name, value)]
+
+
 class _Narrator:
     """Watches a backward walk, and keeps sums of its own."""
 
@@ -127,40 +130,46 @@ class _Narrator:
         self.graph, self.drawing, self.run_rule = graph, drawing, run_rule
         self.steps: list[_Step] = []
         self.totals: dict[Call, Plain] = {}
+        self.reached: dict[Call | None, list[int]] = {}  # which outputs of a call with several have got a gradient
 
     def __call__(self, call: Call, copy: Call, grad: Value) -> Sequence[Value]:
         if not copy.parents:
             return ()
+        if is_output(call):  # it only passes its gradient on, which the next step shows
+            self.reached.setdefault(call.parents[0], []).append(call.function.position)
+            self.totals.pop(call, None)
+            return self.run_rule(call, copy, grad)
         arrived = [np.array(part.conj()) for part in leaves(grad)]  # the rule may overwrite it
-        kept = [(OUTPUT, y) for y in leaves(copy.output)] + [(i, x) for i, x in enumerate(copy.inputs) if x is not None]
+        rule, received = Rule(call), []
+        kept = _each(rule.name_of(OUTPUT), copy.output) + [(rule.name_of(i), x) for i, x in enumerate(copy.inputs)]
         grads = self.run_rule(call, copy, grad)
         self.totals.pop(call, None)
-        rule, received = Rule(call), []
         notes = [_CONJUGATES] * any(d.kind == "c" for x in (call, *call.parents) if x for d in leaves(x.dtype))
         for position, (parent, given) in enumerate(zip(call.parents, grads)):
-            if parent is not None and given is not None and not isinstance(call.function, Output):
+            if parent is not None and given is not None:
                 part, before = accumulate(parent, None, given, False, arrived[0])[1], self.totals.get(parent)
                 if not isinstance(given, Part) and given.shape != parent.shape:
                     notes.append(f"{rule.name_of(position)} was broadcast, so what it gets is summed down to its shape")
                 part = np.array(part.conj())
                 self.totals[parent] = total = part if before is None else before + part
                 received.append((rule.name_of(position), parent, part, None if before is None else total))
-        labels = ["g"] if type(grad) is not tuple else [f"g[{i}]" for i in range(len(grad))]
+        used = sorted(self.reached.pop(call, [0]))
+        labels = ["g"] if used == [0] and (rule.inputs or type(grad) is not tuple) else [f"g[{i}]" for i in used]
         sections = {
-            "The gradient that arrives": [*map(_shown, labels, arrived)],
+            "The gradient that arrives": [_shown(label, arrived[i]) for label, i in zip(labels, used)],
             "The rule": [_words(text) for text in (rule.text, *notes[:MOST_ITEMS])],
-            "Saved for it": _some(kept, lambda position, x: [_shown(rule.name_of(position), x)]),
+            "Saved for it": _some([pair for pair in kept if pair[1] is not None], lambda name, x: [_shown(name, x)]),
             "On the call's stack": _some([*enumerate(call.stack)], lambda i, x: [_shown(rule.name_on_stack(i), x)]),
             "What the inputs get": _some(received, self.receipt),
         }
         where = f", in {self.graph.names.label(scope)}" if (scope := scope_of(call)) else ""
         box = self.drawing._numbers.get(self.graph.box_of(call), 0)
-        self.steps.append(_Step(self.graph.title_of(call) + where, box, sections))
+        self.steps.append(_Step(self.graph.title_of(self.graph.only_output.get(call) or call) + where, box, sections))
         return grads
 
     def receipt(self, role: str, parent: Call, part: Plain, total: Plain | None) -> Iterator[_Item]:
         name = self.graph.name_of(parent)
-        which = f"{role}, here {name}," if name else f"{role}, from {parent.function.name}," if parent.parents else role
+        which = f"{role}, here {name}," if name else f"{role}, from {op_name(parent)}," if parent.parents else role
         yield _shown(which, part, "gets")
         if total is not None:
             yield _shown("  which makes its sum so far", total, "=")

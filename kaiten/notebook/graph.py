@@ -45,6 +45,16 @@ def _holder(call: Call) -> NdArray | None:
     return call.holder() if call.holder else None
 
 
+def is_output(call: Call) -> bool:
+    """Whether this only stands for one of several outputs of its parent."""
+    return type(call.function) is Output
+
+
+def op_name(call: Call) -> str:
+    whole: Any = call.parents[0]
+    return f"{whole.function.name}[{call.function.position}]" if is_output(call) else str(call.function.name)
+
+
 def _newest_calls(root: Call) -> tuple[list[Call], bool]:
     """The calls behind `root` that are not leaves, newest first, and whether that is all of them."""
     calls: list[Call] = []
@@ -85,11 +95,14 @@ class Graph:
         self.names, self.gradients, self.note = ScopeNames(), gradients, ""
         self.by_key: dict[Hashable, Box] = {}
         self.entrances: dict[Hashable, Call] = {}
+        self.only_output: dict[Call | None, Call | None] = {}  # a call shares a box with the one output that is used
         if (root := maker(y)) is None:
             value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
             self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
             return
         calls, complete = _newest_calls(root)
+        for output in filter(is_output, calls):
+            self.only_output[output.parents[0]] = None if output.parents[0] in self.only_output else output
         self.chains: dict[Scope | None, list[Scope]] = {None: []}
         for scope in dict.fromkeys(filter(None, map(scope_of, calls))):
             self.chains[scope] = scope.chain()
@@ -104,6 +117,7 @@ class Graph:
 
     def key(self, call: Call, depth: int | None = None) -> Hashable:
         """The call itself, or the run of a module that it folds into. Single layers open only once all else has."""
+        call = self.only_output.get(call) or call
         depth, chain = self.depth if depth is None else depth, self.chains.get(scope_of(call), [])
         if not call.parents:
             return call
@@ -116,14 +130,14 @@ class Graph:
 
     def sources(self, call: Call, key: Hashable) -> Iterator[Call | End]:
         """The inputs to draw. A folded module hides its parameters, and what it made or holds that has no name."""
-        ends = Notes(call).ends
+        ends, is_folded = Notes(call).ends, isinstance(key, Scope)
         for position, parent in enumerate(call.parents):
             if parent is not None:
-                if key is call or parent.parents or not isinstance(_holder(parent), Parameter):
+                if not is_folded or parent.parents or not isinstance(_holder(parent), Parameter):
                     yield parent
             elif (end := ends.get(position)) is None:
                 continue
-            elif key is call or end.name or (position == 0 and end.shape and self.first_of_module(call, key)):
+            elif not is_folded or end.name or (position == 0 and end.shape and self.first_of_module(call, key)):
                 yield end
 
     def first_of_module(self, call: Call, key: Hashable) -> bool:
@@ -164,7 +178,7 @@ class Graph:
                     if isinstance(x, End):
                         wanted.append(constant := object())
                         extras[constant] = self.constant(x)
-                    elif (source := self.key(x)) is not key and (key is call or source not in wanted):
+                    elif (source := self.key(x)) is not key and (isinstance(key, Call) or source not in wanted):
                         wanted.append(source)
                         if not x.parents and x not in extras:
                             extras[x] = self.leaf(x, ends[x])
@@ -196,7 +210,10 @@ class Graph:
         name = self.name_of(call)
         if not call.parents:
             return _short(name or "leaf")
-        return _short(call.function.name) if name is None else f"{_short(name)} = {_short(call.function.name)}"
+        op = op_name(call)
+        if self.only_output.get(call.parents[0]) is call:
+            op = op.removesuffix("[0]")  # its other outputs, such as batch norm's statistics, are of no interest
+        return _short(op) if name is None else f"{_short(name)} = {_short(op)}"
 
     def result_lines(self, call: Call, value: Any) -> list[tuple[str, str]]:
         holder = _holder(call)
@@ -225,7 +242,7 @@ class Graph:
         return Box("call", self.title_of(call), where + self.result_lines(call, value))
 
     def module(self, scope: Scope, calls: list[Call], results: list[Call]) -> Box:
-        counts = Counter(_short(call.function.name) for call in reversed(calls) if type(call.function) is not Output)
+        counts = Counter(_short(call.function.name) for call in reversed(calls) if not is_output(call))
         ops = ", ".join(name if count == 1 else f"{name}\xa0×{count}" for name, count in counts.items())
         lines = [(line.replace("\xa0", " "), "plain") for line in textwrap.wrap(ops, WIDTH, max_lines=3)]
         leaves = {p for call in calls for p in call.parents if p is not None and isinstance(_holder(p), Parameter)}

@@ -22,6 +22,7 @@ class Rule:
             self.inputs = ["x"] if self.inputs == ["a"] else self.inputs
         constants = tuple(f"{name} gets " for name, need in zip(self.inputs, call.needs) if not need)
         if self.inputs:
+            constants += tuple(f"{p.name} gets " for p in parameters[len(call.parents) :])  # left out, as a bias may be
             lines = [line for line in self.text.splitlines() if not line.startswith(constants)]
             self.text = "\n".join([f"for y = {op.name}({', '.join(self.inputs)}):", *lines])
 

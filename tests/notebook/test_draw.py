@@ -124,3 +124,14 @@ def test_a_frozen_input_and_each_result_of_a_module_are_shown():
     assert boxes(kt.draw(a * b, depth=0))[1][2:] == ["result 1 of 2:", "(2,) float64", "[2, 4]", "result 2 of 2:", "3"]
     layer = nn.LSTM(3, 4)
     assert [lines[0] for lines in boxes(kt.draw(layer(np.ones((5, 2, 3)))[0]))] == ["constant", "LSTM"]
+
+
+def test_several_outputs_get_boxes_of_their_own_only_if_several_are_used():
+    def titles(y):
+        return [line.split(" | ")[0].split(" ", 1)[1].split("(")[0] for line in str(kt.draw(y)).splitlines()]
+
+    w, v = np.linalg.eigh(named([[2, 1], [1, 3]], "a"))
+    assert [title for title in titles(w.sum() + v.sum()) if "eigh" in title] == ["eigh", "eigh[0]", "eigh[1]"]
+    assert [title for title in titles(v) if "eigh" in title] == ["eigh[1]"]
+    y = F.batch_norm(named([[1], [3]], "x"), None, None, named([2], "w"), named([0], "b"), training=True)
+    assert str(kt.draw(y)).splitlines()[-1] == "#4 batch_norm(#1, #2, #3) | (2, 1) float64 | [[-2], [2]]"

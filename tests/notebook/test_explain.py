@@ -89,3 +89,22 @@ def test_clicking_through_two_copies_on_one_page(page, tmp_path):
     assert after("Next")[0][0] == after("Next")[0][0] == "In the end"
     assert after("Previous")[1] == ["multiply"]
     assert problems == [] and page.evaluate("window.hacked") is None
+
+
+def test_a_call_with_several_outputs_is_one_step():
+    class Powers(kt.Function):
+        def forward(self, call, x):
+            return x, x**2, x**3
+
+        def backward(self, call, grad):
+            return grad[0] + 2 * call.output[0] * grad[1] + 3 * call.output[1] * grad[2]
+
+    _, square, cube = Powers()(named(2, "x"))
+    text = str(kt.explain(square * cube))
+    assert re.findall("Step .*", text) == ["Step 1 of 2: multiply", "Step 2 of 2: Powers"]
+    assert "a, from Powers[1], gets 8" in text and "arrives\n    g[1] = 8\n    g[2] = 4\n" in text
+    assert "output[2] = 8" in text and text.endswith("x = 80")
+
+
+def test_a_rule_does_not_speak_of_an_input_that_was_left_out():
+    assert "bias" not in str(kt.explain(F.linear(named([[1, 2]], "x"), named([[3, 4]], "w"))))

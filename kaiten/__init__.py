@@ -28,6 +28,7 @@ finally:
 from . import data, distributed, formats, nn, plot  # noqa: E402
 from .compiler.compiling import compile  # noqa: E402
 from .formats.checkpoint import load, save  # noqa: E402
+from .nn.functional_call import functional_call  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
 from .notebook.summarizing import summary  # noqa: E402
@@ -57,6 +58,7 @@ __all__ = [
     "explain",
     "fit",
     "formats",
+    "functional_call",
     "functions",
     "get_num_threads",
     "get_rng_state",

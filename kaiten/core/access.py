@@ -11,6 +11,7 @@ from .array import NdArray, asarray, wrap
 from .tape import Call
 
 __all__ = [
+    "as_instance",
     "as_scalar",
     "borrow",
     "is_borrowed",
@@ -47,6 +48,12 @@ def is_shared(x: NdArray) -> bool:
 def as_scalar(x: NdArray, scalar: bool = True) -> NdArray:
     """Mark `x`, which no one else holds, as standing for a NumPy scalar or for an array."""
     x._scalar = scalar
+    return x
+
+
+def as_instance(x: NdArray, cls: type[NdArray]) -> NdArray:
+    """Make `x`, which no one else holds, an instance of a subclass that adds no state."""
+    x.__class__ = cls
     return x
 
 

@@ -57,6 +57,29 @@ def rk4_fit(lib):
     return gradient_step(lib, loss, np.log([0.8, 0.3, 0.15, 0.5]), scans=True)
 
 
+def kalman_filter(lib):
+    """The negative log-likelihood of 100 positions in a plane under a constant-velocity model, and its gradient."""
+    math, identity = lib.math, lib.array(np.eye(4))
+    motion, sensor = lib.array(np.eye(4) + np.eye(4, k=2)), lib.array(np.eye(2, 4))
+    positions = lib.array(np.random.default_rng(0).normal(size=(100, 2)).cumsum(0))
+    start = lib.array(np.zeros(4)), identity, lib.array(np.zeros(()))
+
+    def loss(log_variances):
+        drift, noise = math.diag(math.exp(log_variances[:4])), math.diag(math.exp(log_variances[4:]))
+
+        def update(state, position):
+            mean, covariance, total = state
+            mean, covariance = motion @ mean, motion @ covariance @ motion.T + drift
+            error, spread = position - sensor @ mean, sensor @ covariance @ sensor.T + noise
+            gain = math.linalg.solve(spread, sensor @ covariance).T
+            total = total + (error @ math.linalg.solve(spread, error) + math.linalg.slogdet(spread)[1]) / 2
+            return mean + gain @ error, (identity - gain @ sensor) @ covariance, total
+
+        return lib.fold(update, start, positions)[2]
+
+    return gradient_step(lib, loss, np.zeros(6), scans=True)
+
+
 def small_mlp(lib):
     return WORKLOADS["small MLP"].build(lib, 1)
 
@@ -67,7 +90,8 @@ def _build(framework, workload):
 
 def beside_the_peers(options):
     rows = []
-    for name, workload in [("tiny ops", tiny_ops), ("RK4 fit", rk4_fit), ("small MLP", small_mlp)]:
+    workloads = {"tiny ops": tiny_ops, "RK4 fit": rk4_fit, "Kalman filter": kalman_filter, "small MLP": small_mlp}
+    for name, workload in workloads.items():
         race([(_build, "kt.compile", workload)], 1, 0.001)  # fills the kernel cache
         frameworks = ["kt.compile", "kaiten", "torch", "torch.compile", "jax.jit"][: 4 if workload is small_mlp else 5]
         frameworks = [framework for framework in frameworks if framework not in options.without]

@@ -1,5 +1,7 @@
 """The few things that are spelled differently in kaiten and PyTorch, so that one model source serves both."""
 
+import functools
+
 import numpy as np
 
 
@@ -21,6 +23,9 @@ class Kaiten:
     def scan(self, advance, state, count):
         return _iterate(np, advance, state, count)
 
+    def fold(self, update, state, rows):
+        return functools.reduce(update, rows, state)
+
     def array(self, data, requires_grad=False):
         if self.channels_last and data.ndim == 4:
             data = data.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
@@ -40,6 +45,9 @@ class Torch:
 
     def scan(self, advance, state, count):
         return _iterate(self.torch, self.compile(advance), state, count)
+
+    def fold(self, update, state, rows):
+        return functools.reduce(self.compile(update), rows, state)
 
     def value_and_grad(self, f, scans=False):
         f = f if scans else self.compile(f)  # of a long loop, only the body is compiled
@@ -72,6 +80,9 @@ class Jax:
     def scan(self, advance, state, count):
         """Unrolled, the Runge-Kutta loop takes minutes to compile, and runs far more slowly."""
         return self.jax.lax.scan(lambda state, _: (advance(state),) * 2, state, length=count)[1]
+
+    def fold(self, update, state, rows):
+        return self.jax.lax.scan(lambda state, row: (update(state, row), None), state, rows)[0]
 
     def value_and_grad(self, f, scans=False):
         return self.jax.jit(self.jax.value_and_grad(f))

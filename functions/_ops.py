@@ -7,6 +7,9 @@ from .linear import Linear
 from .loss import reports
 from .loss.classification import CrossEntropy
 from .numpy_api.joining import Concatenate
+from .numpy_api.linalg.solving import Det, DetSign, Inv, LogDet, Solve
+from .numpy_api.linalg.triangular import Cholesky
+from .numpy_api.picking import Diagonal
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
 from .operators.arithmetic import Ufunc
@@ -23,15 +26,21 @@ __all__ = [
     "Average",
     "Bnll",
     "BroadcastTo",
+    "Cholesky",
     "Concatenate",
     "Copy",
     "CrossEntropy",
     "Cumsum",
+    "Det",
+    "DetSign",
+    "Diagonal",
     "Extreme",
     "Gelu",
     "GetItem",
     "Index",
+    "Inv",
     "Linear",
+    "LogDet",
     "LogSoftmax",
     "MatMul",
     "Mean",
@@ -45,6 +54,7 @@ __all__ = [
     "SetItem",
     "Sigmoid",
     "Softmax",
+    "Solve",
     "Stack",
     "Sum",
     "Transpose",

@@ -18,7 +18,8 @@ from ..support.types import Plain
 # Those up to TANH work on whole vectors, and the rest of the elementwise ones on one number at a time.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, WHERE, LESS, LESS_EQUAL, EQUAL, MAXIMUM, MINIMUM, ABSOLUTE, SQRT, COPY = range(13)
 EXP, TANH, LOG, LOG1P, EXPM1, SIN, COS, TAN, ARCTAN, SINH, COSH, FLOOR, POWER = range(13, 26)
-GATHER, SUM_ROWS, SUM_COLUMNS, MAX_ROWS, PRODUCT, CHECK = range(26, 32)
+GATHER, SUM_ROWS, SUM_COLUMNS, MAX_ROWS, PRODUCT = range(26, 31)
+CHECK, SOLVE, DETERMINANT, CHOLESKY = range(31, 35)  # these can stop the loop, so they run even if nothing reads them
 
 SPAN = 1 << 24
 ALIGNMENT = 16  # elements: the most that a vector holds
@@ -74,7 +75,7 @@ class Listing:
         live, kept = {position // SPAN for position in outputs}, []
         for index in reversed(range(len(self.instructions))):
             instruction = self.instructions[index]
-            if instruction.code == CHECK or instruction.target // SPAN in live:
+            if instruction.code >= CHECK or instruction.target // SPAN in live:
                 read = {position // SPAN for position in instruction.sources}
                 if instruction.positions is not None:
                     read.update((instruction.positions // SPAN).tolist())

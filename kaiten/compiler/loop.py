@@ -19,6 +19,9 @@ from ..runtime.kernels import multiply_small
 from ..runtime.vectors import first_lanes, lane_max, lane_sum, lanes, load, select, splat, sqrt, store
 from . import instructions as i
 
+# NumPy's rounding decides whether a matrix is singular. So it gets any whose pivot is this small beside its column.
+LEAST_PIVOT = 1e-10
+
 
 def _polynomial(code: int, x: Any) -> Any:
     """exp or tanh of a float32 vector. float64 takes the C library's, a number at a time."""
@@ -98,6 +101,55 @@ def _reduce_rows(code: int, m: Any, to: int, count: int, at: int, length: int) -
         m[to + row] = lane_sum(total) if code == i.SUM_ROWS else lane_max(largest) + lane_sum(total)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_: Any, like: Any, address: Any) -> Any:
+    """To numbers such as `like` is, or holds."""
+    kind = types.CPointer(getattr(like, "dtype", like))
+    return kind(like, address), lambda context, builder, _, args: builder.inttoptr(
+        args[1], context.get_value_type(kind)
+    )
+
+
+@helper
+def _factorise(code: int, m: Any, to: int, count: int, a: int, n: int, work: Any) -> bool:
+    """Gaussian elimination of the `n` rows at `a`, which end in the right-hand sides. False if a pivot fails.
+
+    Like NumPy, it works in float64 for either dtype. Cholesky's factor comes of it with no exchange of rows.
+    """
+    width = count // n if code == i.SOLVE else 0
+    end, sign, log = n + width, 1.0, 0.0
+    for k in range(n * end):
+        work[k] = m[a + k]
+    for k in range(n):
+        best, scale = k, abs(m[a + k * end + k])
+        for row in range(0 if code == i.CHOLESKY else n):
+            if abs(m[a + row * end + k]) > scale:
+                scale = abs(m[a + row * end + k])
+            if row > k and abs(work[row * end + k]) > abs(work[best * end + k]):
+                best = row
+        pivot = work[best * end + k]
+        if not abs(pivot) > LEAST_PIVOT * scale or (code == i.CHOLESKY and pivot < 0):
+            return False
+        for j in range(end):
+            work[k * end + j], work[best * end + j] = work[best * end + j], work[k * end + j]
+        for row in range(n):
+            factor = work[row * end + k] / pivot if row >= k else 0.0
+            if code == i.CHOLESKY:
+                m[to + row * n + k] = factor * math.sqrt(pivot)
+            for j in range(k + 1, end if row > k else 0):
+                other = j * end + k if code == i.CHOLESKY else k * end + j  # Cholesky reads only the lower triangle
+                work[row * end + j] -= factor * work[other]
+        if code == i.DETERMINANT:
+            sign, log = sign if (pivot > 0) == (best == k) else -sign, log + math.log(abs(pivot))
+            m[to], m[to + 1], m[to + 2] = sign, log, sign * math.exp(log)
+    for k in range(n * width - 1, -1, -1):
+        row, j = k // width, n + k % width
+        for known in range(row + 1, n):
+            work[row * end + j] -= work[row * end + known] * work[known * end + j]
+        m[to + k] = work[row * end + j] = work[row * end + j] / work[row * end + row]
+    return True
+
+
 @kernel
 def run(m: Any, rows: Any, first: int, end: int, tables: Any, scratch: Any) -> bool:
     """Run the instructions from `first` to `end` on the frame `m`. False means that a check failed."""
@@ -148,17 +200,13 @@ def run(m: Any, rows: Any, first: int, end: int, tables: Any, scratch: Any) -> b
                 total += load(m, a + k, extra - k) * 0
             if lane_sum(total) != 0:
                 return False
+        elif code > i.CHECK:
+            address = np.int64(m.ctypes.data)  # bare pointers compile faster than arrays
+            if not _factorise(code, _pointer(m, address), to, count, a, extra, _pointer(0.0, address + b * m.itemsize)):
+                return False
         else:
             _reduce_rows(code, m, to, count, a, extra)
     return True
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _pointer(_: Any, like: Any, address: Any) -> Any:
-    kind = types.CPointer(like.dtype)
-    return kind(like, address), lambda context, builder, _, args: builder.inttoptr(
-        args[1], context.get_value_type(kind)
-    )
 
 
 @helper

@@ -25,13 +25,16 @@ from .symbols import LABELS, Symbol
 
 ops = F._ops
 ELEMENTWISE = ops.Ufunc, np.ufunc, ops.Where, ops.Relu, ops.Prelu, ops.Sigmoid, ops.Bnll, F.Eltwise
-_MOVING = ops.Reshape, ops.Transpose, ops.BroadcastTo, ops.GetItem, ops.Copy, ops.Stack, Detach, ops.Concatenate
+_VIEWING = ops.Reshape, ops.Transpose, ops.BroadcastTo, ops.GetItem, ops.Diagonal, Detach
+_COPYING = ops.Copy, ops.Stack, ops.Concatenate
 _REDUCING = ops.Sum, ops.Extreme, ops.Radius, ops.Softmax, ops.LogSoftmax, ops.Linear, ops.MatMul
+RAISING = ops.Solve, ops.Inv, ops.Cholesky  # on some numbers
+_DETERMINANTS = ops.Det, ops.LogDet, ops.DetSign
 _FILLS = {np.zeros_like: 0, np.empty_like: 0, np.ones_like: 1}
 
 
 def may_lower(step: Step) -> bool:
-    if isinstance(step.op, ELEMENTWISE + _MOVING + _REDUCING):
+    if isinstance(step.op, ELEMENTWISE + _VIEWING + _COPYING + _REDUCING + RAISING + _DETERMINANTS):
         return not step.kwargs and len(step.outputs) == 1
     if step.op is F.cross_entropy:
         given = step.arguments()
@@ -43,7 +46,7 @@ def may_lower(step: Step) -> bool:
         )
     if step.op is ops.assigned:
         return not any(isinstance(part, Value) for part in trees.leaves(step.args[1]))
-    return step.op in _FILLS and len(step.args) == 1 and not step.kwargs
+    return step.op in _FILLS and len(step.inputs) == 1
 
 
 def _as_op(step: Step) -> tuple[Any, Sequence[Any]]:

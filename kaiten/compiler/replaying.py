@@ -18,7 +18,7 @@ from ..support import trees
 from .entries import as_one_entry
 from .fusing import Blocks, Stretch
 from .instructions import MOST_ELEMENTS, Refused
-from .lowering import ELEMENTWISE, Lowering, may_lower
+from .lowering import ELEMENTWISE, RAISING, Lowering, may_lower
 
 FEWEST_STEPS = 3  # a shorter stretch saves less than it costs
 MOST_FRAME_ELEMENTS = 1 << 22  # in the results of one stretch's steps
@@ -102,7 +102,9 @@ def _parts(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
 class Replay:
     def __init__(self, program: Program) -> None:
         self.inputs, self.result, self.outputs = program.inputs, program.result, program.outputs
-        self.steps = needed(list(expanded(program.steps)), self.outputs)
+        steps = list(expanded(program.steps))
+        tests = [step.result for step in steps if isinstance(step.op, RAISING)]  # as of a matrix's being definite
+        self.steps = needed(steps, [*self.outputs, *tests])
         used = [x for step in self.steps for x in step.inputs] + self.outputs
         self.held = [x for x in dict.fromkeys(used) if x.held is not None and not x.fixed]
         self.effects = list({id(target): target for step in self.steps for target in step.effects}.values())

@@ -21,6 +21,8 @@ from .instructions import Listing, Refused
 
 MOST_ONE_AT_A_TIME = 256  # beyond this, NumPy's own vector code wins back its overhead
 MOST_MULTIPLY_ADDS = 1 << 21  # beyond this, threads pay
+MOST_MATRICES = 16  # in a stack, since each takes instructions of its own
+MOST_TO_ELIMINATE = 1 << 16  # multiply-adds, beyond which LAPACK wins back its overhead
 PANEL_COLUMNS = 32  # the widest panel that a product packs
 BOOL = np.dtype(bool)
 LABELS = np.dtype(
@@ -163,6 +165,15 @@ class Symbol(NDArrayOperatorsMixin):
         if function is np.zeros_like:
             dtype = np.dtype((*args, self.dtype)[1])
             return self.of(np.broadcast_to(dtype.type(0), kwargs.get("shape", self.shape)))
+        if function is np.linalg.solve and args[1].ndim > 1:
+            return _factorised(i.SOLVE, *map(self.of, args))
+        if function is np.linalg.inv:
+            return np.linalg.solve(args[0], np.eye(self.shape[-1], dtype=self.dtype))
+        if function is np.linalg.cholesky and not kwargs:
+            return _factorised(i.CHOLESKY, self)
+        if function in (np.linalg.slogdet, np.linalg.det):
+            found = _factorised(i.DETERMINANT, self)
+            return found[..., 2] if function is np.linalg.det else (found[..., 0], found[..., 1])
         if function is np.clip:
             return np.minimum(np.maximum(args[0], args[1]), args[2])
         if function in (np.sum, np.mean, np.max, np.min, np.any):
@@ -196,6 +207,11 @@ class Symbol(NDArrayOperatorsMixin):
         """The ops ask this only to skip work that would change nothing, so yes is always a safe answer."""
         return True
 
+    def all(self) -> bool:
+        """The ops ask this to take their usual way. The loop stops where the answer would be no."""
+        self.elementwise(i.DIVIDE, self.listing.dtype, 1, self).check()
+        return True
+
     def reshape(self, *shape: Any) -> Symbol:
         y = self.moved(self.positions.reshape(*shape))
         y.start = self.start if self.start is not None else y.start
@@ -203,6 +219,9 @@ class Symbol(NDArrayOperatorsMixin):
 
     def transpose(self, axes: Sequence[int]) -> Symbol:
         return self if list(axes) == sorted(axes) else self.moved(self.positions.transpose(axes))
+
+    def diagonal(self, *offset_and_axes: int) -> Symbol:
+        return self.moved(self.positions.diagonal(*offset_and_axes))
 
     @property
     def mT(self) -> Symbol:
@@ -232,7 +251,7 @@ class Symbol(NDArrayOperatorsMixin):
         if not (isinstance(key, tuple) and key and isinstance(labels := key[-1], Symbol)):
             return None
         mask = self.elementwise(i.EQUAL, BOOL, labels[:, None], np.arange(self.shape[1]))
-        self.elementwise(i.DIVIDE, self.dtype, 1, mask.sum(1)).check()
+        mask.sum(1).all()
         return mask
 
     def __getitem__(self, key: Any) -> Any:
@@ -279,14 +298,35 @@ def _strided(matrix: Symbol) -> tuple[int, int, int]:
     return matrix.dense(), matrix.shape[1], 1
 
 
+def _for_each_matrix(function: Callable[..., Symbol], *stacks: Symbol) -> Any:
+    batch = np.broadcast_shapes(*[x.shape[:-2] for x in stacks])
+    if math.prod(batch) > MOST_MATRICES:
+        raise Refused
+    full = [x.moved(np.broadcast_to(x.positions, batch + x.shape[-2:])) for x in stacks]
+    ys: Any = [function(*[x[at] for x in full]) for at in np.ndindex(batch)]
+    return np.stack(ys).reshape(batch + ys[0].shape)
+
+
+def _factorised(code: int, *xs: Symbol) -> Any:
+    """A system's solution, a Cholesky factor, or a determinant's sign, logarithm and value."""
+    a, n, dtype = xs[0], xs[0].shape[-1], xs[0].result_type(*xs)
+    if dtype.kind != "f" or n * sum(x.size for x in xs) > MOST_TO_ELIMINATE:
+        raise Refused
+    if any(x.ndim > 2 for x in xs):
+        return _for_each_matrix(functools.partial(_factorised, code), *xs)
+    shape = (3,) if code == i.DETERMINANT else xs[-1].shape
+    rows: Any = np.concatenate(xs, 1)
+    sources = [rows.dense(), a.listing.buffer(rows.size * 8 // dtype.itemsize)]  # room to work in float64
+    return Symbol(a.listing, a.listing.emit(code, math.prod(shape), sources, n), dtype, shape)
+
+
 def _matmul(a: Symbol, b: Symbol) -> Any:
     dtype, (height, depth), width = a.result_type(a, b), a.shape[-2:], b.shape[-1]
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    if dtype.kind != "f" or math.prod(batch) > 16 or math.prod(batch) * height * depth * width > MOST_MULTIPLY_ADDS:
+    if dtype.kind != "f" or math.prod(batch) * height * depth * width > MOST_MULTIPLY_ADDS:
         raise Refused
     if batch:
-        lefts, rights = (x.moved(np.broadcast_to(x.positions, batch + x.shape[-2:])) for x in (a, b))
-        return np.stack([lefts[at] @ rights[at] for at in np.ndindex(batch)]).reshape(*batch, height, width)
+        return _for_each_matrix(_matmul, a, b)
     (left, *left_steps), (right, *right_steps) = _strided(a), _strided(b)
     sources, numbers = [left, right, a.listing.buffer((depth + 1) * PANEL_COLUMNS)], [height, depth, width]
     y = a.listing.emit(i.PRODUCT, height * width, sources, numbers=numbers + left_steps + right_steps)

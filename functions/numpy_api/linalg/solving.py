@@ -53,7 +53,7 @@ class Det(Matrices):
         (a,), det = call.inputs, call.output
         lost = np.isinf(det) | (abs(plain(det)) < np.finfo(det.dtype).tiny)
         # det * inv stays accurate however close to singular the matrix is, but its own derivatives do not.
-        if a.size and (call.is_recorded or lost.any()) and np.isfinite(a).all():
+        if a.size and (call.is_recorded or not (~lost).all()) and np.isfinite(a).all():
             # The cofactors may be in the dtype's range where det is not. Scaled by `unit`, the matrix has det ±1.
             log, n = np.linalg.slogdet(plain(a))[1], a.shape[-1]
             unit = np.exp(np.where(plain(lost) & np.isfinite(log), log / n, 0))[..., None, None]
@@ -101,6 +101,13 @@ class LogDet(Matrices):
         return grad[..., None, None] * np.linalg.inv(call.inputs[0]).mT
 
 
+class DetSign(Matrices):
+    """The sign of a real determinant. It has no gradient, so it is given a detached matrix."""
+
+    def forward(self, call: Call, a: Plain) -> Any:
+        return np.linalg.slogdet(a)[0]
+
+
 class Pinv(Matrices):
     """Its derivative is that among matrices of the same rank: where the rank changes, pinv is not even continuous."""
 
@@ -141,7 +148,7 @@ def det(a: NdArray) -> NdArray:
 def slogdet(a: NdArray) -> Any:
     log = LogDet()(a)
     if a.dtype.kind != "c":
-        return SlogdetResult(asarray(np.linalg.slogdet(a.data)[0]), log)
+        return SlogdetResult(DetSign()(a.detach()), log)
     return SlogdetResult(np.exp(1j * log.imag) * (log.real > -np.inf), log.real)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.array import NdArray
 from ..core.random import generator
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job
 from ..formats.checkpoint import load, save
-from ..nn import Module, Parameter
+from ..nn import Module
 from ..optimizers import LRScheduler, Optimizer
 from .history import History
 
@@ -40,9 +41,9 @@ class _Outside(Module):
 
     def __init__(self, model: Module, optimizer: Optimizer) -> None:
         inside = set(model.parameters())
-        self._arrays = [p for group in optimizer.param_groups for p in group["params"] if p not in inside]
+        self._arrays = [p for p in optimizer._parameters() if p not in inside]
 
-    def _state(self) -> dict[str, Parameter]:  # type: ignore[override]
+    def _state(self) -> dict[str, NdArray]:
         return {str(i): p for i, p in enumerate(self._arrays)}
 
 

@@ -22,9 +22,10 @@ docs: $(VENV)/.kaiten-docs
 	$(BIN)/python -m mkdocs build --strict
 
 bench: torch
-	$(BIN)/python -m pip install --quiet jax
+	$(BIN)/python -m pip install --quiet jax autograd
 	$(BIN)/python -m benchmarks --chart docs/benchmark.png
 	$(BIN)/python -m benchmarks.compiling
+	$(BIN)/python -m benchmarks.transforms
 
 # The peer for the benchmarks, and for the tests that compare with it.
 torch: $(VENV)/.kaiten

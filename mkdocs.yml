@@ -11,6 +11,7 @@ nav:
       - Examples: examples.md
   - Gradients:
       - How the tape works: tape.md
+      - vmap and Jacobians: vmap.md
       - Awkward places: gradients.md
       - NumPy functions: numpy-functions.md
   - Models:

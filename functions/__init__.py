@@ -9,8 +9,10 @@ from kaiten import runtime as _runtime  # noqa: F401  (it offers kernels)
 from kaiten.support import torch_hints as _torch_hints
 
 from . import _ops  # noqa: F401
+from . import batching as _batching  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)
 from . import operators as _operators  # noqa: F401  (it fills the core's tables)
+from . import tangents as _tangents  # noqa: F401
 from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
 from .activation.smooth import bnll, elu, gelu, power, sigmoid, silu, softplus, tanh
 from .activation.softmax import log_softmax, logsumexp, softmax

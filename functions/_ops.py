@@ -1,6 +1,6 @@
 """The ops behind the public names, for the parts of kaiten that read a tape or a program."""
 
-from .activation.rectifiers import Prelu, Relu
+from .activation.rectifiers import Gate, Prelu, Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid
 from .activation.softmax import LogSoftmax, Softmax
 from .linear import Linear
@@ -13,7 +13,7 @@ from .numpy_api.picking import Diagonal
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
 from .operators.arithmetic import Ufunc
-from .operators.dispatch import CONSTANT, FUNCTIONS
+from .operators.dispatch import CONSTANT
 from .operators.indexing import GetItem, Index, SetItem, Write, added, assigned
 from .operators.matmul import MatMul
 from .operators.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
@@ -22,7 +22,6 @@ from .pooling.windows import count_windows, sliding
 
 __all__ = [
     "CONSTANT",
-    "FUNCTIONS",
     "Average",
     "Bnll",
     "BroadcastTo",
@@ -35,6 +34,7 @@ __all__ = [
     "DetSign",
     "Diagonal",
     "Extreme",
+    "Gate",
     "Gelu",
     "GetItem",
     "Index",

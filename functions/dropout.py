@@ -1,35 +1,36 @@
 """Dropout."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray
+from kaiten.core.array import NdArray, wrap
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Elementwise, Selecting
-from kaiten.core.random import Seed, generator
+from kaiten.core.random import Seed, draw
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import drop_chance, real
 from kaiten.support.types import ArrayLike, Plain, Shape, Value
 
 
 class Dropout(Selecting, Elementwise):
-    """`x * keep / (1 - p)`, for a boolean second input `keep` that goes on the call's stack."""
-
-    pushes = ("keep",)
+    """`x * keep / (1 - p)`, for a boolean second input `keep`."""
 
     def __init__(self, p: float) -> None:
         self.scale = 1 / (1 - p)
 
+    def keeps(self, call: Call) -> Iterable[int]:
+        return (1,)
+
     def forward(self, call: Call, x: Plain, keep: Plain) -> Any:
-        call.stack.append(keep)
         y = _kept(x, keep)
         y *= self.scale
         return y
 
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets g / (1 - p) where it was kept, and 0 where it was dropped"""
-        keep = call.stack.pop()
+        keep = call.inputs[1]
         return (np.where(keep, grad, 0) if call.is_recorded else _kept(grad, keep)) * self.scale, None
 
 
@@ -42,7 +43,8 @@ def _drop(op: str, x: NdArray, p: float, training: bool, rng: Seed, shape: Shape
     p = drop_chance(op, p)
     if not training or p == 0:
         return x
-    return Dropout(p)(x, generator(rng).random(shape, np.float32) >= p)
+    keep = draw(rng, shape, np.float32) >= p
+    return Dropout(p)(x, keep if isinstance(keep, NdArray) else wrap(keep))
 
 
 @composite

@@ -1,5 +1,6 @@
 """Caffe's Eltwise layer, with MyCaffe's sub, div, min and coefficient blob."""
 
+import copy
 import functools
 import itertools
 import operator
@@ -10,7 +11,9 @@ import numpy as np
 
 from kaiten.core.array import NdArray
 from kaiten.core.function import OUTPUT
+from kaiten.core.interpreter import mode
 from kaiten.core.kinds import Elementwise, Selective
+from kaiten.core.peeking import constant
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import choice, number, same_dtype
 from kaiten.support.interrupts import errstate
@@ -91,10 +94,13 @@ class Eltwise(Selective, Elementwise):
                 )
             xs = [weigh(weights, x) for x, weights in zip(xs, blob.reshape(blob.shape + (1,) * (xs[0].ndim - 1)))]
             return Eltwise(self.operation, self.coeffs)(*xs)
+        if mode.get().follows_values and not self.keeps_inputs and self.operation in ("max", "min"):
+            vars(followed := copy.copy(self))["keeps_inputs"] = True  # no interpreter can follow what is on a stack
+            return followed(*xs)
         return super().__call__(*xs)
 
     def keeps(self, call: Call) -> Iterable[int]:
-        return range(OUTPUT, len(call.parents)) if self.operation in ("prod", "div") else ()
+        return range(OUTPUT, len(call.parents)) if self.operation in ("prod", "div") else super().keeps(call)
 
     def signed_coeffs(self, count: int) -> list[float]:
         first, *others = self.coeffs or (1.0,) * count
@@ -106,13 +112,18 @@ class Eltwise(Selective, Elementwise):
         if self.operation in ("prod", "div"):
             with errstate(divide="ignore", invalid="ignore"):
                 return functools.reduce(operator.mul if self.operation == "prod" else operator.truediv, xs)
+        best, winners = self.contest(xs)
+        call.stack.append(winners)
+        return best
+
+    def contest(self, xs: Sequence[Value]) -> tuple[Value, Value]:
+        """The largest or smallest of `xs`, and the number of the input that it came from."""
         better, no_better = (np.maximum, operator.le) if self.operation == "max" else (np.minimum, operator.ge)
         best, winners = xs[0], np.zeros_like(xs[0], np.min_scalar_type(len(xs)))
         for i, x in enumerate(xs[1:], 1):
             wins = ~no_better(x, best) & (best == best)
             best, winners = better(best, x), np.maximum(winners, wins * winners.dtype.type(i))
-        call.stack.append(winners)
-        return best
+        return best, winners
 
     def backward(self, call: Call, grad: Value) -> Any:
         xs, y, needs = call.inputs, call.output, call.needs
@@ -126,7 +137,7 @@ class Eltwise(Selective, Elementwise):
             before = itertools.accumulate(xs[:-1], operator.mul, initial=grad)
             after = [*itertools.accumulate(xs[:0:-1], operator.mul, initial=1)][::-1]
             return tuple(map(operator.mul, before, after))
-        winners = call.stack.pop()
+        winners = self.contest([*map(constant, xs)])[1] if self.keeps_inputs else call.stack.pop()
         return tuple(np.where(winners == i, grad, 0) if need else None for i, need in enumerate(needs))
 
     def usage(self, call: Call, used: Value) -> Any:

@@ -12,7 +12,9 @@ from .guards.debugging import debug
 from .runtime.threads import get_num_threads, set_num_threads
 from .support import torch_hints as _torch_hints
 from .transforms.checking import gradcheck
-from .transforms.derivatives import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .transforms.derivatives import grad, gradients, hvp, jvp, value_and_grad, vjp
+from .transforms.jacobians import hessian, jacobian
+from .transforms.mapping import vmap
 from .transforms.recomputation import recompute
 
 # An installed kaiten has `functions` and `optimizers` inside it. In a checkout they stand beside it, so the checkout is
@@ -84,6 +86,7 @@ __all__ = [
     "trace",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 if not _typing.TYPE_CHECKING:  # so that a type checker still reports a wrong name

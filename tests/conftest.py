@@ -19,9 +19,10 @@ QUICK = [
     "formats/test_checkpoint.py",
     "functions/test_classic_vectors.py",
     "nn/test_module.py",
-    "test_checking.py",
     "test_packaging.py",
-    "test_transforms.py",
+    "transforms/test_checking.py",
+    "transforms/test_derivatives.py",
+    "transforms/test_forward.py",
 ]
 
 

@@ -43,6 +43,15 @@ def test_ode_fit(run):
     assert run("ode_fit", picture="ode-fit.png")("largest relative error") < 0.05
 
 
+def test_curve_fit(run):
+    assert 0.5 < run("curve_fit", picture="curve-fit.png")("largest miss") < 3
+
+
+def test_clipped_gradients(run):
+    printed = run("clipped_gradients", "--epochs", 30, picture="clipped-gradients.png")
+    assert printed("clipped test accuracy") > printed("plain test accuracy") + 0.02
+
+
 def test_gaussian_process(run):
     assert run("gaussian_process", picture="gaussian-process.png")("noise") == pytest.approx(0.2, abs=0.04)
 

@@ -1,6 +1,7 @@
 """Random programs of NumPy's functions, views and writes: NumPy's values, and the gradients of finite differences."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,3 +50,43 @@ def test_a_random_program(lines, seed):
         kt.grad(lambda x, y: program(x, y).sum(), (0, 1))(x, y),
     )
     assert kt.gradcheck(program, x, y, order=1 + (seed % 4 == 0), forward_mode=True)
+
+
+def _differenced(f):
+    return lambda x, h=1e-3: (
+        sum(w * f(x + k * h * DIRECTION) for k, w in [(-2, 1), (-1, -8), (1, 8), (2, -1)]) / (12 * h)
+    )
+
+
+# Each takes a function between 3×3 arrays to another: itself, or its derivative along DIRECTION.
+DIRECTION = normal(3, 3, seed=5) / 3
+SAME = {
+    "vmap": lambda f: lambda x: kt.vmap(f, 1, 2)(np.stack([np.cos(x), x], 1))[..., 1],
+    "compile": kt.compile,
+    "recompute": lambda f: lambda x: kt.recompute(f, x),
+}
+DERIVATIVES = {
+    "jvp": lambda f: lambda x: kt.jvp(f, (x,), (DIRECTION,))[1],
+    "reverse": lambda f: lambda x: (kt.jacobian(f, mode="reverse")(x) * DIRECTION).sum((2, 3)),
+    "forward": lambda f: lambda x: (kt.jacobian(f, mode="forward")(x) * DIRECTION).sum((2, 3)),
+    "grad": lambda f: lambda x: kt.grad(lambda u: (kt.vjp(f, x)[1](u)[0] * DIRECTION).sum())(np.ones((3, 3))),
+}
+orders = st.lists(st.sampled_from([*SAME, *DERIVATIVES]), min_size=1, max_size=3)
+
+
+@pytest.mark.filterwarnings("ignore:compile")
+@settings(max_examples=100)
+@given(
+    st.lists(statements, min_size=2, max_size=5), orders.filter(lambda names: len({*names} & {*SAME}) >= len(names) - 2)
+)
+def test_transforms_composed_at_random(lines, names):
+    code = "\n    ".join(
+        ["def program(x):", "a, b, c = x * 1, np.cos(x), x * x / 2", *lines, "return a + b * np.sin(c)"]
+    )
+    exec(code, variables := {"np": np})
+    f = expected = variables["program"]
+    for name in names:
+        f = (SAME | DERIVATIVES)[name](f)
+        expected = expected if name in SAME else _differenced(expected)
+    for seed in range(3):
+        close(f(x := normal(3, 3, seed=seed) / 2), expected(x), 1e-5)

@@ -1,6 +1,7 @@
 """ReLU and its piecewise linear relatives."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from kaiten.core.array import NdArray, array, asarray
 from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Elementwise, Selecting
+from kaiten.core.peeking import constant, maybe
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import number, real, same_dtype
 from kaiten.support.types import ArrayLike, Plain, Value
@@ -36,7 +38,27 @@ class Relu(Selecting, Elementwise):
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets g where it passed unchanged, and 0 where it was clipped"""
         y = call.output
+        if call.is_recorded:
+            return Gate(self.high)(constant(y), grad)
         return kernel_for(pass_between, grad, 2 * y.size)(y, grad, self.high, call.owns_grad)
+
+
+class Gate(Selecting, Elementwise):
+    """The gradient of a `Relu`, from its output `y` and the gradient that arrives there."""
+
+    def __init__(self, high: float) -> None:
+        self.high = high
+
+    def keeps(self, call: Call) -> Iterable[int]:
+        return (0,)
+
+    def forward(self, call: Call, y: Plain, grad: Plain) -> Any:
+        is_alike = (type(y), y.shape, y.dtype) == (type(grad), grad.shape, grad.dtype)
+        return kernel_for(pass_between, grad, 2 * y.size * is_alike)(y, grad, self.high, False)
+
+    def backward(self, call: Call, grad: Value) -> Any:
+        """g passes where the first gradient did"""
+        return None, self(call.inputs[0], grad)
 
 
 def leak(x: Plain, slopes: Plain) -> Any:
@@ -91,7 +113,7 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: input {x.shape} has {channels} channels, but the weight has shape {weight.shape}")
     slopes = weight.reshape((weight.size,) + (1,) * (x.ndim - 2) if weight.size > 1 else ())
-    return Prelu()(x if slopes.all() else asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)), slopes)
+    return Prelu()(asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)) if maybe(slopes == 0) else x, slopes)
 
 
 def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:

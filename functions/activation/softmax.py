@@ -8,6 +8,7 @@ from kaiten.core.array import NdArray
 from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import AlongAxis
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import axes_of, axis_of, in_single_precision, real
 from kaiten.support.interrupts import errstate
@@ -98,11 +99,11 @@ def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     """
     x = real("logsumexp", x)
     axes = axes_of("logsumexp", axis, x.shape)
-    largest = x.data.max(axes, keepdims=True, initial=-np.inf)
+    largest = constant(x).max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(largest), largest, 0)  # any constant cancels, so it needs no gradient
     with errstate(divide="ignore", over="ignore"):
         infinite = np.isinf(largest)
-        guarded = x.size and infinite.any()  # such a slice is its maximum, and the formula would give it 0 / 0
+        guarded = x.size and rarely(infinite)  # such a slice is its maximum, and the formula would give it 0 / 0
         y = np.log(np.exp((np.where(infinite, 0, x) if guarded else x) - shift).sum(axes, keepdims=True)) + shift
     if guarded:
         y = np.where(infinite, np.where(largest > 0, x.max(axes, keepdims=True), largest), y)

@@ -9,6 +9,7 @@ from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.random import Seed
 from kaiten.guards.arguments import drop_chance, in_single_precision, number, same_dtype
 from kaiten.support.interrupts import errstate
@@ -58,13 +59,13 @@ def scaled_dot_product_attention(
     if mask is not None and not all(map(_is_tame, (q, k, v))):
         return _attend_warily(q * scale, k, v, mask, dropout_p, rng)[slice(None) if return_weights else 0]
     blind = np.False_ if mask is None else (mask == -np.inf).all(-1, keepdims=True)
-    if not (return_weights or drop_chance(op, dropout_p) or blind.any()):
+    if not (return_weights or drop_chance(op, dropout_p) or rarely(blind)):
         return kernel_for(attend, unwrap(q), _fused_cost(q, k, v, mask), "f")(q, k, v, mask, scale)
     scores = (q * scale) @ k.mT
     if mask is None:
         weights = softmax(scores)
     else:
-        weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if blind.any() else softmax(scores + mask)
+        weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if rarely(blind) else softmax(scores + mask)
     weights = dropout(weights, dropout_p, rng=rng)
     return (weights @ v, weights) if return_weights else weights @ v
 
@@ -78,7 +79,8 @@ def attend(q: Any, k: Any, v: Any, mask: Any, scale: float) -> Any:
 def _is_tame(x: NdArray) -> bool:
     """Whether products with `x` stay finite, so that a weight of zero is enough to hide them."""
     limit = np.finfo(x.dtype).max ** 0.4
-    return bool(-limit < x.data.min(initial=0) and x.data.max(initial=0) < limit)
+    values = constant(x)
+    return not (x.size and rarely(~((-limit < values.min()) & (values.max() < limit))))
 
 
 def _attend_warily(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, rng: Seed) -> tuple[NdArray, NdArray]:

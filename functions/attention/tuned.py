@@ -7,6 +7,7 @@ import numpy as np
 
 from kaiten.core.function import Op
 from kaiten.core.gradients import differentiate
+from kaiten.core.peeking import rarely
 from kaiten.core.tape import Call
 from kaiten.runtime import buffers
 from kaiten.runtime.kernels import SMALL_WIDTH
@@ -14,6 +15,7 @@ from kaiten.runtime.layout import contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.vectors import VECTOR_BYTES
 from kaiten.support.types import Plain, Value
+from kaiten.transforms.batching import Batch, batch_rule
 
 from . import api, kernels
 
@@ -66,4 +68,9 @@ class Attention(Op):
 def attend(q: Any, k: Any, v: Any, mask: Any, scale: float) -> Any:
     y = Attention(scale)(q, k, v, np.zeros(1, q.dtype) if mask is None else mask)
     # Only the separate steps can keep an unused NaN out of the gradient.
-    return y if np.isfinite(y).all() else api.attend(q, k, v, mask, scale)
+    return api.attend(q, k, v, mask, scale) if rarely(~np.isfinite(y)) else y
+
+
+@batch_rule.register
+def _in_separate_steps(op: Attention, batch: Batch) -> Any:
+    return batch.composed(functools.partial(api.attend, scale=op.scale))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, asarray
+from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.function import Op
 from kaiten.core.interpreter import composite
+from kaiten.core.peeking import rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import axis_of, choice, class_labels, in_single_precision, integer, number, real
 from kaiten.support.types import ArrayLike, Plain, Value
@@ -36,7 +37,9 @@ class CrossEntropy(Op):
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets g * (softmax(x) - one_hot(labels)) / n, where n is the number of labels for a mean and 1 for a sum"""
         x, labels = call.inputs
-        result = softmax(x).copy() if call.is_recorded else np.exp(call.stack.pop())
+        if call.is_recorded:
+            return (softmax(x) - (labels[:, None] == np.arange(x.shape[1]))) * (grad / self.divisor), None
+        result = np.exp(call.stack.pop())
         result[np.arange(len(x)), labels] -= 1
         return result * (grad / self.divisor), None
 
@@ -51,8 +54,9 @@ class _Labelled:
             raise ValueError(f"{op}: scores of shape {x.shape} need labels of shape {self.shape}, got {labels.shape}")
         self.labels = class_labels(op, labels, classes, ignored).reshape(-1)
         self.scores = x if (x.ndim, axis) == (2, 1) else x.transpose(_last(axis, x.ndim)).reshape(labels.size, classes)
-        self.kept: Any = self.labels != ignored
-        if not self.kept.all():
+        self.kept: Any = None  # which positions are not ignored, if any is
+        if ignored is not None and rarely(self.labels == ignored):
+            self.kept = plain(self.labels) != ignored
             self.scores, self.labels = self.scores[self.kept], self.labels[self.kept]
         self.hits = class_hits(self.scores, self.labels)
 
@@ -75,6 +79,8 @@ class _Labelled:
         losses = reduce(op, losses, reduction, count, self.hits)
         if reduction != "none":
             return losses
+        if self.kept is None:
+            return losses.reshape(self.shape)
         everywhere = asarray(np.zeros(len(self.kept), losses.dtype)).copy()
         everywhere[self.kept] = losses
         return everywhere.reshape(self.shape)
@@ -167,7 +173,12 @@ def softmax_loss(
     x = real(op, x)
     axis = axis_of(op, axis, x.shape)
     rows = _Labelled(op, x, labels, axis, None if ignore_label is None else integer(op, "ignore_label", ignore_label))
-    divisors = {"valid": len(rows.labels), "full": len(rows.kept), "batch_size": math.prod(x.shape[:axis]), "none": 1}
+    divisors = {
+        "valid": len(rows.labels),
+        "full": math.prod(rows.shape),
+        "batch_size": math.prod(x.shape[:axis]),
+        "none": 1,
+    }
     divisor = divisors[choice(op, "normalization", normalization, divisors)]
     loss = rows.fused_loss("sum" if normalization == "none" else "mean", divisor)
     return (loss, softmax(x.detach(), axis)) if return_probabilities else loss

@@ -84,8 +84,8 @@ def batch_norm(
     if count == 1:
         raise ValueError(f"{op}: training needs more than one value for each channel, got input {x.shape}")
     y, mean, variance = BatchNorm(eps)(x, weight, bias)
-    for average, latest in zip(running, (mean.data, variance.data * (count / (count - 1)))):  # the unbiased variance
-        update_statistic(average, (1 - momentum) * average.data + momentum * latest)
+    for average, latest, factor in zip(running, (mean, variance), (1, count / (count - 1))):  # the unbiased variance
+        update_statistic(average, (1 - momentum) * average.data + momentum * (latest.data * factor))
     return y
 
 

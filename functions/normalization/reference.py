@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiten.core.array import plain
+from kaiten.core.peeking import constant, rarely
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import Plain, Value
 
@@ -31,8 +31,8 @@ def _standardize(x: Value, settings: Settings) -> tuple[Value, Value, Value, Val
     else:
         mean, variance = statistics
     centred, spread = wide - mean, np.sqrt(variance + eps)
-    if statistics is None and squares_badly(plain(spread)).any():
-        unit = abs(plain(centred)).max(axis, keepdims=True, initial=eps**0.5)
+    if statistics is None and rarely(squares_badly(constant(spread))):
+        unit = abs(constant(centred)).max(axis, keepdims=True, initial=eps**0.5)
         spread = unit * np.sqrt(((centred / unit) ** 2).mean(axis, keepdims=True) + eps / unit / unit)
     return centred / spread, mean, variance, spread
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray
 from kaiten.guards.arguments import axes_of, axis_of, choice, inexact, integer
 from kaiten.support.interrupts import errstate
@@ -94,7 +95,7 @@ def linspace(
 ) -> Any:
     start, stop = (end if isinstance(end, int | float | complex) else asarray(end) for end in (start, stop))
     span = (stop - start) * 1.0
-    shares = np.linspace(0, 1, num, endpoint, dtype=span.data.real.dtype).reshape((num,) + (1,) * span.ndim)
+    shares = np.linspace(0, 1, num, endpoint, dtype=unwrap(span).real.dtype).reshape((num,) + (1,) * span.ndim)
     y = moveaxis(asarray(np.where(shares == 1, stop, start + shares * span), dtype), 0, axis)
     steps = num - bool(endpoint)
     return (y, span / steps if steps > 0 else np.nan) if retstep else y
@@ -120,7 +121,7 @@ def interp(
         at, knots, left, right = at % period, knots % period, None, None
         order = np.argsort(knots.data)[[-1, *range(len(knots)), 0]]
         knots, values = knots[order] + period * np.r_[-1, np.zeros(len(knots)), 1], values[order]
-    lower = (np.searchsorted(knots.data, at.data, "right") - 1).clip(0, max(len(knots) - 2, 0))
+    lower = (np.searchsorted(knots, at, "right") - 1).clip(0, max(len(knots) - 2, 0))
     upper = np.minimum(lower + 1, len(knots) - 1)
     widths = knots[upper] - knots[lower]
     with errstate(invalid="ignore"):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, wrap
+from kaiten.core.array import NdArray, asarray, wrap
 from kaiten.support.types import ArrayLike
 
 from ..operators.dispatch import CONSTANT, implements
@@ -33,6 +33,6 @@ for _function in (np.zeros_like, np.ones_like, np.empty_like):
 
 @implements(np.full_like)
 def full_like(a: NdArray, fill_value: ArrayLike, *args: Any, **kwargs: Any) -> NdArray:
-    result = wrap(np.empty_like(a.data, *args, **kwargs))
+    result = asarray(np.empty_like(a, *args, **kwargs))
     result[...] = fill_value
     return result

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, asarray, plain
+from kaiten.core.array import NdArray, asarray
+from kaiten.core.peeking import constant, maybe
 from kaiten.support.types import ArrayLike, Value
 
 from ..extremes import in_units_of
@@ -22,14 +23,14 @@ def _is_complex(x: Value) -> bool:
 def _arctan(g: Value, x: Value) -> Value:
     square = 1 + x * x
     overflowed = np.isinf(square)
-    if not overflowed.any():
+    if not maybe(overflowed):
         return g / square
     large, small = np.where(overflowed, x, 1), np.where(overflowed, 0, x)
     return g / large / large / (1 + small * small)
 
 
 Ufunc(np.reciprocal, lambda g, y: -g * y * y)
-Ufunc(np.sqrt, lambda g, y: g / (2 * y), squared=lambda x: x)
+Ufunc(np.sqrt, lambda g, x, y: g / (2 * y), squared=lambda x: x)
 Ufunc(np.cbrt, lambda g, y: g / (3 * y * y))
 
 Ufunc(np.exp, lambda g, y: saturating(g, y), means=["g * y"])
@@ -64,9 +65,9 @@ for _to_degrees in (np.rad2deg, np.degrees):
 for _step in (np.floor, np.ceil, np.trunc, np.rint):
     Choice(_step, flat)
 Choice(np.heaviside, flat, lambda g, a: np.where(a == 0, g, 0))
-Cone(np.fabs, lambda g, x, y: g * np.sign(plain(x)), squared=lambda x: x * x)
-Ufunc(np.copysign, lambda g, a, y: g * (np.sign(plain(a)) * np.sign(plain(y))), flat)
-Ufunc(np.fmod, lambda g: g, lambda g, a, b, y: -g * np.rint((plain(a) - plain(y)) / plain(b)))
+Cone(np.fabs, lambda g, x, y: g * np.sign(constant(x)), squared=lambda x: x * x)
+Ufunc(np.copysign, lambda g, a, y: g * (np.sign(constant(a)) * np.sign(constant(y))), flat)
+Ufunc(np.fmod, lambda g: g, lambda g, a, b, y: -g * np.rint((constant(a) - constant(y)) / constant(b)))
 Ufunc(np.ldexp, lambda g, b: np.ldexp(g, b), flat)
 Ufunc(np.conjugate, lambda g: np.conjugate(g))
 
@@ -88,8 +89,8 @@ def _turn(g: Value, side: Value, a: Value, b: Value) -> Value:
 
 
 def _hypot(g: Value, mine: Value, other: Value, y: Value) -> Value:
-    if np.isinf(y).any():
-        unit = np.maximum(abs(plain(mine)), abs(plain(other)), dtype=y.dtype)
+    if maybe(np.isinf(y)):
+        unit = np.maximum(abs(constant(mine)), abs(constant(other)), dtype=y.dtype)
         mine, other = in_units_of(mine, unit), in_units_of(other, unit)
         y = np.hypot(mine, other)
     return g * over_radius(mine, y)
@@ -133,9 +134,9 @@ Ufunc(
 
 def _winnings(g: Value, mine: Value, other: Value, y: Value) -> Value:
     """The gradient goes to the input that the result came from, or half to each."""
-    y, mine, other = plain(y), plain(mine), plain(other)
+    y, mine, other = constant(y), constant(mine), constant(other)
     won, also = ((x == y) | ((x != x) & (y != y)) for x in (mine, other))
-    return np.where(won, g / (1 + also).astype(y.dtype) if np.any(won & also) else g, 0)
+    return np.where(won, g / (1 + also).astype(y.dtype) if maybe(won & also) else g, 0)
 
 
 for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
@@ -167,7 +168,7 @@ def modf(x: Any) -> tuple[NdArray, NdArray]:
 @implements(np.sinc)
 def sinc(x: ArrayLike) -> Any:
     angle = math.pi * asarray(x)
-    near = abs(angle.data) < 1  # where the derivatives of sin(t) / t cancel, and are 0 / 0 at last
+    near = abs(constant(angle)) < 1  # where the derivatives of sin(t) / t cancel, and are 0 / 0 at last
     small, large = np.where(near, angle, 0), np.where(near, 1, angle)
     series: Any = 1
     for k in range(22, 0, -2):

@@ -7,6 +7,7 @@ import numpy as np
 
 from kaiten.core.array import NdArray, asarray, plain, wrap
 from kaiten.core.kinds import Selecting
+from kaiten.core.peeking import constant
 from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
 from kaiten.guards.arguments import axis_of, choice
@@ -45,11 +46,13 @@ for _function in (np.repeat, np.tile, np.roll, np.delete, np.resize, np.fft.ffts
 @implements(np.take)
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> NdArray:
     x, axis = _with_axis("take", a, axis)
-    given = asarray(indices).data
-    picks = given.astype(np.intp, casting="same_kind" if given.size else "unsafe")
+    given = constant(asarray(indices))
+    if given.size and not np.can_cast(given.dtype, np.intp, "same_kind"):
+        raise TypeError(f"take: the indices must be integers, got {given.dtype}")
+    picks = given.astype(np.intp)
     if choice("take", "mode", mode, ("raise", "wrap", "clip")) != "raise":
         picks = picks % x.shape[axis] if mode == "wrap" else picks.clip(0, x.shape[axis] - 1)
-    return x[along(axis, np.asarray(picks))]
+    return x[along(axis, picks if isinstance(picks, NdArray) else np.asarray(picks))]
 
 
 @implements(np.take_along_axis)
@@ -59,7 +62,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 
 
 def _along_axis_key(x: NdArray, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
-    picks = asarray(indices).data
+    picks = constant(asarray(indices))
     if picks.ndim != x.ndim or picks.dtype.kind not in "iu":
         raise ValueError(
             f"an array of shape {x.shape} needs integer indices with as many axes, got {picks.dtype} {picks.shape}"
@@ -69,12 +72,12 @@ def _along_axis_key(x: NdArray, indices: ArrayLike, axis: int) -> tuple[Any, ...
 
 @implements(np.compress)
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> NdArray:
-    return take(a, np.flatnonzero(plain(condition)), axis)
+    return take(a, np.flatnonzero(condition), axis)
 
 
 @implements(np.sort)
 def sort(a: NdArray, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> NdArray:
-    return take_along_axis(a, np.argsort(a.data, axis, stable=True), axis)
+    return take_along_axis(a, np.argsort(a, axis, stable=True), axis)
 
 
 @implements(np.partition)

@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.array import NdArray, asarray, plain
+from kaiten.core.array import NdArray, asarray
+from kaiten.core.backend import LARGE, kernel_for
 from kaiten.core.kinds import AlongAxis, Local, Routing, Selecting
+from kaiten.core.peeking import constant, maybe, rarely
+from kaiten.core.table import FUNCTIONS
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import axes_of, axis_of
 from kaiten.guards.cones import guard_tip
 from kaiten.support.types import ArrayLike, Axes, Plain, Value
 
 from ..extremes import in_units_of, squares_badly
-from ..operators.dispatch import FUNCTIONS, implements
+from ..operators.dispatch import implements
 from .elementwise import over_radius, squared_magnitude
+
+
+def reduce_axes(reducer: Callable[..., Any], x: Plain, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return reducer(x, axes, keepdims=keepdims)
 
 
 class Reduction(Local):
@@ -31,7 +38,8 @@ class Reduction(Local):
         return self.reducer.__name__
 
     def forward(self, call: Call, x: Plain) -> Any:
-        return self.reducer(x, self.axes, keepdims=self.keepdims)
+        reduce = reduce_axes if x.size < LARGE else kernel_for(reduce_axes, x, x.size)
+        return reduce(self.reducer, x, self.axes, self.keepdims)
 
     def unreduced(self, call: Call, y: Value) -> Value:
         """`y` with each reduced axis back in place, at length 1."""
@@ -61,7 +69,7 @@ class Extreme(Selecting, Reduction):
 
     def backward(self, call: Call, grad: Value) -> Value:
         """the extreme element gets g, and equal ones share it"""
-        x, y = plain(call.inputs[0]), self.unreduced(call, plain(call.output))
+        x, y = constant(call.inputs[0]), self.unreduced(call, constant(call.output))
         won = (x == y) | ((x != x) & (y != y))
         return np.where(
             won,
@@ -93,8 +101,10 @@ class Radius(Reduction):
             return np.broadcast_to(self.unreduced(call, y), call.input_shape())
 
         x, y = call.inputs[0], self.unreduced(call, call.output)
-        if squares_badly(plain(y)).any():  # `y` is NumPy's, 0 or inf perhaps, but the direction of `x` has no scale
-            unit = abs(plain(x)).max(self.axes, keepdims=True, initial=0)
+        if rarely(
+            squares_badly(constant(y))
+        ):  # `y` is NumPy's, 0 or inf perhaps, but the direction of `x` has no scale
+            unit = abs(constant(x)).max(self.axes, keepdims=True, initial=0)
             if self.reducer is np.std:  # a deviation is infinite only by overflow, which has lost its direction too
                 unit = np.where(np.isinf(unit), np.nan, unit)
             x = in_units_of(x, unit)
@@ -115,9 +125,10 @@ class Prod(Reduction):
         kept = moved.shape[: x.ndim - len(ends)]
         rows = moved.reshape(*kept, math.prod(moved.shape[len(kept) :]))
         others = _product_of_others(rows)
-        if x.dtype.kind == "f" and not np.all(np.isfinite(others) & (abs(others) >= np.finfo(x.dtype).tiny)):
+        if x.dtype.kind == "f" and maybe(~np.isfinite(others) | (abs(others) < np.finfo(x.dtype).tiny)):
             # A partial product may have left the dtype's range. Take out powers of two that keep them all near 1.
-            logs = np.nan_to_num(np.log2(abs(plain(rows)), dtype=float), posinf=0, neginf=0)
+            logs = np.log2(abs(constant(rows)), dtype=float)
+            logs = np.where(np.isfinite(logs), logs, 0)
             powers = np.diff(np.rint(logs.cumsum(-1)).astype(int), prepend=0)
             others = np.ldexp(_product_of_others(np.ldexp(rows, -powers)), powers.sum(-1, keepdims=True) - powers)
         return self.unreduced(call, grad) * np.moveaxis(others.reshape(moved.shape), ends, self.axes)
@@ -167,7 +178,7 @@ class Cumprod(AlongAxis):
 
 def _operand(a: ArrayLike, dtype: DTypeLike | None, where: ArrayLike, neutral: Any) -> Any:
     x: Any = asarray(a, dtype)
-    return x if where is True else np.where(np.broadcast_to(plain(where), x.shape), x, x.dtype.type(neutral))
+    return x if where is True else np.where(np.broadcast_to(constant(where), x.shape), x, x.dtype.type(neutral))
 
 
 @implements(np.sum)
@@ -193,8 +204,8 @@ def mean(
     if where is True:
         return asarray(Mean(np.mean, x, axis, keepdims)(x), dtype)
     total = sum_(x, axis, keepdims=keepdims, where=where)
-    counts = np.broadcast_to(plain(where), x.shape).sum(axis, keepdims=keepdims)
-    return total / np.asarray(counts, np.result_type(total.dtype, 1.0))
+    counts = np.broadcast_to(constant(where), x.shape).sum(axis, keepdims=keepdims)
+    return total / asarray(counts, np.result_type(total.dtype, 1.0))
 
 
 @implements(np.prod)

@@ -1,12 +1,13 @@
 """Choosing between values, element by element."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.kinds import Elementwise, Selecting
+from kaiten.core.peeking import rarely
 from kaiten.core.tape import Call
 from kaiten.support.types import ArrayLike, Plain, Value
 
@@ -14,25 +15,27 @@ from ..operators.dispatch import implements
 
 
 class Where(Selecting, Elementwise):
-    pushes = ("condition",)
+    def keeps(self, call: Call) -> Iterable[int]:
+        return (0,)
 
     def forward(self, call: Call, condition: Plain, a: Any, b: Any) -> Any:
-        call.stack.append(condition.astype(bool))
         return np.where(condition, a, b)
 
     def backward(self, call: Call, grad: Value) -> Any:
         """a gets g where the condition holds
         b gets g where it does not
         """
-        condition, (_, need_x, need_y) = call.stack.pop(), call.parents
+        condition, (_, need_x, need_y) = call.inputs[0], call.parents
         return None, need_x and np.where(condition, grad, 0), need_y and np.where(condition, 0, grad)
 
 
 @implements(np.where)
 def where(condition: ArrayLike, *choices: ArrayLike) -> Any:
     if len(choices) != 2:
-        return np.where(plain(condition), *map(plain, choices))
-    return Where()(np.not_equal(given, 0) if (given := asarray(condition)).requires_grad else given, *choices)
+        return np.where(plain(condition), *map(plain, choices)) if choices else np.nonzero(asarray(condition))
+    if (mask := asarray(condition)).dtype.kind != "b":
+        mask = mask != 0
+    return Where()(mask, *choices)
 
 
 @implements(np.select)
@@ -57,7 +60,7 @@ def clip(
     crossed = low is not None and asarray(low) >= high  # the result is then `high` whatever `a` is, even at a tie
     return (
         np.where(crossed & (result == result), high, np.minimum(result, high))
-        if np.any(crossed)
+        if rarely(crossed)
         else np.minimum(result, high)
     )
 
@@ -69,7 +72,12 @@ def nan_to_num(
     def cleaned(part: NdArray) -> Any:
         if part.dtype.kind == "c":
             return cleaned(part.real) + 1j * cleaned(part.imag)
-        return where(np.isfinite(part.data), part, np.nan_to_num(part.data, True, nan, posinf, neginf))
+        if part.dtype.kind != "f":
+            return part.copy("K")
+        for_nan, for_high, for_low = np.nan_to_num(
+            np.array([np.nan, np.inf, -np.inf], part.dtype), True, nan, posinf, neginf
+        )
+        return where(np.isfinite(part), part, np.where(part != part, for_nan, np.where(part > 0, for_high, for_low)))
 
     if copy:
         return cleaned(x)

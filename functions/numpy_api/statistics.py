@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.mode import is_grad_enabled
+from kaiten.core.peeking import constant
 from kaiten.guards.arguments import axes_of, inexact
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes
@@ -35,9 +37,9 @@ def _spread(root: bool) -> Callable[..., Any]:
         x = asarray(given, np.promote_types(given.dtype, np.float32))  # sums in float16 overflow at 65504
         deviations: Any = x - (x.mean(axis, keepdims=True, where=where) if mean is None else mean)
         deviations = deviations if where is True else np.where(where, deviations, 0)
-        count = np.broadcast_to(plain(where), x.shape).sum(axis, keepdims=keepdims)
+        count = np.broadcast_to(constant(where), x.shape).sum(axis, keepdims=keepdims)
         freedom = np.maximum(count - (ddof if correction is None else correction), 0).astype(np.finfo(x.dtype).dtype)
-        radius = Radius(np.std, deviations, axis, keepdims, freedom)
+        radius = Radius(np.std, deviations, axis, keepdims, plain(freedom) if root else freedom)
         return asarray(radius(deviations) if root else radius.squared(deviations), np.finfo(given.dtype).dtype)
 
     return spread
@@ -50,9 +52,9 @@ def _skipping_nan(function: Any) -> Callable[..., Any]:
     @functools.wraps(function)
     def skip(a: ArrayLike, *args: Any, where: Any = True, **kwargs: Any) -> Any:
         x = asarray(a)
-        present = x.data == x.data
+        present = x == x
         with errstate(invalid="ignore"):  # a slice with nothing in it gives NaN
-            return function(np.where(present, x, 0), *args, where=present & plain(where), **kwargs)
+            return function(np.where(present, x, 0), *args, where=present & constant(where), **kwargs)
 
     return skip
 
@@ -101,7 +103,7 @@ def cov(
         raise ValueError(f"cov: needs vectors or matrices, got shapes {[part.shape for part in parts]}")
     rows = [np.atleast_2d(part if rowvar or part.ndim < 2 else part.T) for part in parts]
     x = asarray(np.concatenate(rows), np.result_type(*rows, np.float64) if dtype is None else dtype)
-    ones = np.ones(x.shape[1], x.data.real.dtype)
+    ones = np.ones(x.shape[1], unwrap(x).real.dtype)
     frequencies, importances = (asarray(ones if w is None else w, ones.dtype) for w in (fweights, aweights))
     if not frequencies.shape == importances.shape == ones.shape or (frequencies < 0).any() or (importances < 0).any():
         raise ValueError(f"cov: the weights must be {len(ones)} non-negative numbers, one for each observation")
@@ -118,7 +120,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: D
         return c / c
     deviations = np.sqrt(c.diagonal().real)
     r = c / deviations[:, None] / deviations
-    return r + (np.clip(r.data.real, -1, 1) - r.data.real)  # NumPy clips what rounding pushed past ±1
+    return r + (np.clip(constant(r).real, -1, 1) - constant(r).real)  # NumPy clips what rounding pushed past ±1
 
 
 @implements(np.quantile)

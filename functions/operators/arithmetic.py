@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot path
 
-from kaiten.core.array import NdArray, plain
+from kaiten.core.array import NdArray
 from kaiten.core.backend import LARGE, kernel_for
 from kaiten.core.function import OPERANDS, OUTPUT
 from kaiten.core.interpreter import mode
 from kaiten.core.kinds import Elementwise, Selecting
+from kaiten.core.peeking import constant, maybe
 from kaiten.core.table import UFUNCS
 from kaiten.core.tape import Call
 from kaiten.guards import foreign
@@ -64,7 +65,7 @@ class Ufunc(Elementwise):
     def rule(self) -> str:
         formulas = self.means or [rule.__doc__ or body_of(rule) for rule, _ in self.rules]
         text = "\n".join(map("{} gets {}".format, "ab" if len(formulas) > 1 else "x", formulas))
-        return re.sub(r"plain\((\w+)\)", r"\1", text).replace("np.", "")
+        return re.sub(r"constant\((\w+)\)", r"\1", text).replace("np.", "")
 
     def __reduce__(self) -> Any:
         return _ufunc_function, (self.ufunc,)
@@ -80,9 +81,11 @@ class Ufunc(Elementwise):
         return mode.get().apply(self, inputs)  # type: ignore[no-any-return]
 
     def forward(self, call: Call, a: Any, b: Any = None) -> Any:
-        array = a if type(a) is ndarray else b
         try:
-            if type(array) is ndarray and array.size >= LARGE:
+            array = (
+                a if type(a) is ndarray and a.size >= LARGE else b if type(b) is ndarray and b.size >= LARGE else None
+            )
+            if array is not None:
                 return kernel_for(apply_ufunc, array, array.size, None)(self.ufunc, *(a, b)[: len(self.rules)])
             return self.ufunc(a) if b is None else self.ufunc(a, b)
         except ValueError as error:
@@ -129,7 +132,7 @@ class Power(Ufunc):
     def backward(self, call: Call, grad: Value) -> Any:
         grads, (base, exponent) = super().backward(call, grad), call.inputs
         # At 0, x ** 1.5 has a finite slope and an infinite second derivative, which an unused element must not reach.
-        if call.is_recorded and exponent is not None and np.any(exponent != np.round(exponent)) and not np.all(base):
+        if call.is_recorded and exponent is not None and maybe(exponent != np.round(exponent)) and maybe(base == 0):
             return mended(call, grad, grads)
         return grads
 
@@ -143,7 +146,7 @@ def saturating(g: Value, slope: Value) -> Value:
     """`g * slope` for a slope that can overflow. If no gradient arrives there, what followed has saturated, as in
     `1 / (1 + exp(1000))`, and the product is 0."""
     overflowed = np.isinf(slope)
-    return g * (np.where(overflowed & (g == 0), 0, slope) if overflowed.any() else slope)
+    return g * (np.where(overflowed & (g == 0), 0, slope) if maybe(overflowed) else slope)
 
 
 def _power_base(g: Value, a: Value, b: Value) -> Value:
@@ -151,7 +154,7 @@ def _power_base(g: Value, a: Value, b: Value) -> Value:
     if isinstance(b, np.ndarray | NdArray):
         b = b if b.dtype.kind in "fc" else b.astype(g.dtype)
         a, falls = np.where((a == 0) & (b == 0), 1, a), b.real < 0  # 0 ** 0 is flat, not 0 * inf
-        return g * b * a ** (b - ~falls) / np.where(falls, a, 1) if falls.any() else g * b * a ** (b - 1)
+        return g * b * a ** (b - ~falls) / np.where(falls, a, 1) if maybe(falls) else g * b * a ** (b - 1)
     if b == 0:
         return np.zeros_like(g)
     return g * (2 * a) if b == 2 else g * b * a**b / a if b.real < 0 else g * b * a ** (b - 1)
@@ -164,8 +167,8 @@ def _power_exponent(g: Value, a: Value, y: Value) -> Value:
 
 def _absolute(g: Value, x: Value, y: Value) -> Value:
     if x.dtype.kind != "c":
-        return g * np.sign(plain(x))
-    if np.isinf(y).any():  # the modulus of half a finite number is finite
+        return g * np.sign(constant(x))
+    if maybe(np.isinf(y)):  # the modulus of half a finite number is finite
         x = np.where(np.isinf(y), x / 2, x)
         y = abs(x)
     return np.where(y == 0, 0, g * (np.conjugate(x) / np.where(y == 0, 1, y)))
@@ -176,7 +179,7 @@ subtract = Ufunc(np.subtract, lambda g: g, lambda g: -g)
 multiply = Ufunc(np.multiply, lambda g, b: g * b, lambda g, a: g * a)
 divide = Ufunc(np.divide, lambda g, b: g / b, lambda g, b, y: -g * y / b)
 power = Power(np.power, _power_base, _power_exponent, means=["g * b * a ** (b - 1)", "g * y * log(a)"])
-remainder = Ufunc(np.remainder, lambda g: g, lambda g, a, b: -g * (plain(a) // plain(b)))
+remainder = Ufunc(np.remainder, lambda g: g, lambda g, a, b: -g * (constant(a) // constant(b)))
 floor_divide = Choice(np.floor_divide, flat, flat)
 negative = Ufunc(np.negative, lambda g: -g)
 positive = Ufunc(np.positive, lambda g: g)

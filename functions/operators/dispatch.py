@@ -15,19 +15,18 @@ from kaiten.core.access import is_scalar
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import mode
 from kaiten.core.mode import is_grad_enabled
-from kaiten.core.table import UFUNCS, provides
+from kaiten.core.table import FUNCTIONS, UFUNCS, provides
 from kaiten.core.views import read_only
 from kaiten.guards import foreign
 from kaiten.support.interrupts import errstate
 from kaiten.support.trees import leaves
 
-from .indexing import AddAt, Index
+from .indexing import add_at
 from .matmul import matmul
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# By NumPy function, or by a ufunc's bound method such as `np.add.reduce`.
-FUNCTIONS: dict[Any, Callable[..., Any]] = {np.matmul: matmul}
+FUNCTIONS[np.matmul] = matmul
 
 # Functions whose results have no gradient, such as `np.argmax`. They return what NumPy returns.
 CONSTANT: set[Any] = set()
@@ -167,7 +166,7 @@ def _apply_at(ufunc: np.ufunc, x: Any, key: Any, *operand: Any) -> None:
     elif not isinstance(x, NdArray):
         raise TypeError(f"{_name(ufunc.at)}: {_PLAIN_TARGET}")
     elif ufunc in (np.add, np.subtract):
-        views.write(x, AddAt(Index(key)), asarray(operand[0]) if ufunc is np.add else -asarray(operand[0]))
+        add_at(x, key, asarray(operand[0]) if ufunc is np.add else -asarray(operand[0]))
     else:
         raise NoRuleError(f"{_name(ufunc.at)}: kaiten has a derivative only for np.add.at and np.subtract.at")
 

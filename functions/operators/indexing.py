@@ -18,6 +18,8 @@ from kaiten.core.tape import Call
 from kaiten.support.trees import leaves
 from kaiten.support.types import ArrayLike, Plain, Value
 
+from .gathering import gather, scatter
+
 _IMMUTABLE = (int, type(None), type(Ellipsis))
 
 
@@ -52,7 +54,8 @@ class Index:
         elif type(total) is not np.ndarray:
             np.add.at(total, self.key, values)
         elif self.repeats and total.ndim > 1 and isinstance(self.key, np.ndarray):
-            _add_rows(total, self.key.ravel() % len(total), values.reshape(self.key.size, *total.shape[1:]))
+            rows = np.broadcast_to(values, self.key.shape + total.shape[1:]).reshape(self.key.size, *total.shape[1:])
+            _add_rows(total, self.key.ravel() % len(total), rows)
         elif self.repeats:
             np.add.at(total, self.key, values)
         else:
@@ -175,8 +178,13 @@ def _is_computed(key: Any) -> bool:
     return mode.get().follows_values and any(isinstance(part, NdArray) for part in leaves(key))
 
 
-def _pick(x: NdArray, key: Any) -> NdArray:
-    return GetItem(Index(key))(x)
+def _has_masks(key: Any, ndim: int | None = None) -> bool:
+    arrays = [asarray(part) for part in leaves(key) if isinstance(part, NdArray | np.ndarray | np.bool_ | bool)]
+    return any(part.dtype.kind == "b" and ndim in (None, part.ndim) for part in arrays)
+
+
+def _pick(x: NdArray, key: Any) -> Any:
+    return gather(x, key) if _is_computed(key) and not _has_masks(key, ndim=0) else GetItem(Index(key))(x)
 
 
 @provides("getitem")
@@ -195,12 +203,27 @@ def _setitem(x: NdArray, key: Any, value: ArrayLike) -> None:
 @composite
 def assigned(x: NdArray, key: Any, value: ArrayLike) -> NdArray:
     """What `x` would be after `x[key] = value`."""
-    views.write(y := x.copy("K"), SetItem(Index(key)), value)
-    return y
+    is_mask = _is_computed(key) and isinstance(key, NdArray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
+    if is_mask and np.ndim(value) <= x.ndim - key.ndim and np.result_type(value, x.dtype) == x.dtype:
+        return asarray(np.where(key.reshape(key.shape + (1,) * (x.ndim - key.ndim)), value, x))
+    return _written(x, key, value, SetItem)
 
 
 @composite
 def added(x: NdArray, key: Any, value: ArrayLike) -> NdArray:
     """What `x` would be after `np.add.at(x, key, value)`."""
-    views.write(y := x.copy("K"), AddAt(Index(key)), value)
+    return _written(x, key, value, AddAt)
+
+
+def _written(x: NdArray, key: Any, value: ArrayLike, kind: type[Write]) -> NdArray:
+    if _is_computed(key) and not _has_masks(key) and (x.dtype.kind in "fc" or not views.must_record(x, value)):
+        return scatter(x, key, value, adds=kind is AddAt)  # type: ignore[no-any-return]
+    views.write(y := x.copy("K"), kind(Index(key)), value)
     return y
+
+
+def add_at(x: NdArray, key: Any, value: ArrayLike) -> None:
+    if _is_computed(key):
+        x[...] = added(x, key, value)
+    else:
+        views.write(x, AddAt(Index(key)), value)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import asarray
+from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
-from kaiten.core.random import Seed, generator
+from kaiten.core.random import Seed, draw, generator
 from kaiten.guards.arguments import integer, number
 from kaiten.support.types import ArrayLike, Plain
 
@@ -29,7 +29,10 @@ def pooling_sequence(input_length: int, output_length: int, pseudo_random: bool 
     count = integer("pooling_sequence", "output_length", output_length, 1)
     if count > length:
         raise ValueError(f"pooling_sequence: output_length {count} is larger than input_length {length}")
-    draws = generator(rng).random(1 if pseudo_random else count - 1)
+    return _sequence(length, count, pseudo_random, generator(rng).random(1 if pseudo_random else count - 1))
+
+
+def _sequence(length: int, count: int, pseudo_random: bool, draws: Plain) -> Plain:
     return kernel_for(reference.sequence, draws, 16 * count)(length, count, bool(pseudo_random), draws)
 
 
@@ -92,15 +95,26 @@ def _pool(
     # TensorFlow divides in float32, where 33 / 1.1 is 30. In float64 it is just under.
     counts = [min(int(np.float32(n) / np.float32(r)), n) for n, r in zip(images.size, ratios)]
     if sequences is None:
-        source = generator(rng)
-        edges = [pooling_sequence(n, m, pseudo_random, rng=source) for n, m in zip(images.size, counts)]
+        needed = [1 if pseudo_random else count - 1 for count in counts]
+        draws = draw(rng, (sum(needed),), np.float64)
+        parts = draws[: needed[0]], draws[needed[0] :]
+        sequences = [_drawn(n, m, pseudo_random, part) for n, m, part in zip(images.size, counts, parts)]
     elif len(sequences) != 2:
         raise ValueError(f"{op}: sequences must be a pair (rows, columns), got {len(sequences)} of them")
-    else:
-        edges = [_checked(op, *axis) for axis in zip(("row", "column"), sequences, images.size, counts)]
-    axes = [windows.between(c[:-1], np.minimum(c[1:] + bool(overlapping), n), n) for c, n in zip(edges, images.size)]
-    y = kind(op, *axes)(images.x)
+    y, *edges = _pooled(op, kind, images.x, counts, overlapping, *sequences)
     return (y, tuple(edges)) if return_sequences else y
+
+
+@composite
+def _drawn(length: int, count: int, pseudo_random: bool, draws: ArrayLike) -> Any:
+    return _sequence(length, count, pseudo_random, plain(draws))
+
+
+@composite
+def _pooled(op: str, kind: Any, x: NdArray, counts: Sequence[int], overlapping: bool, *sequences: ArrayLike) -> Any:
+    edges = [_checked(op, *axis) for axis in zip(("row", "column"), sequences, x.shape[2:], counts)]
+    axes = [windows.between(c[:-1], np.minimum(c[1:] + bool(overlapping), n), n) for c, n in zip(edges, x.shape[2:])]
+    return kind(op, *axes)(x), *edges
 
 
 def _checked(op: str, axis: str, sequence: ArrayLike, length: int, count: int) -> Plain:

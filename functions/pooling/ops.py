@@ -1,13 +1,16 @@
 """The Functions behind every pooling. They come in pairs, each of which is the other's derivative."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from kaiten.core.array import NdArray, wrap
 from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import mode
 from kaiten.core.kinds import Routing, Selecting
 from kaiten.core.tape import Call
-from kaiten.support.types import Plain, Value
+from kaiten.support.types import ArrayLike, Plain, Value
 
 from . import reference
 from .windows import Windows
@@ -30,10 +33,20 @@ class Pick(Selecting):
 
     def __init__(self, op: str, rows: Windows, columns: Windows, return_indices: bool = False) -> None:
         self.op, self.rows, self.columns, self.return_indices = op, rows, columns, return_indices
+        self.keeps_output = return_indices
 
     @property
     def name(self) -> str:
         return self.op
+
+    def __call__(self, *inputs: ArrayLike) -> Any:
+        if mode.get().follows_values and not self.return_indices:  # no interpreter can follow what is on a stack
+            return Pick(self.op, self.rows, self.columns, return_indices=True)(*inputs)[0]
+        return super().__call__(*inputs)
+
+    def winners(self, call: Call) -> Any:
+        winners = call.output[1] if self.return_indices and mode.get().follows_values else call.stack.pop()
+        return winners if isinstance(winners, NdArray) else wrap(winners)
 
     def forward(self, call: Call, x: Plain, *draws: Plain) -> Any:
         pick = reference.pick_at_random if draws else reference.pick_largest
@@ -43,34 +56,37 @@ class Pick(Selecting):
 
     def backward(self, call: Call, grad: Value) -> Any:
         """the winning cell of each window gets its g"""
-        scatter = Scatter(call.stack.pop(), (self.rows.length, self.columns.length))
-        return scatter(grad[0] if self.return_indices else grad)
+        scatter = Scatter((self.rows.length, self.columns.length))
+        return scatter(grad[0] if self.return_indices else grad, self.winners(call))
 
 
 class Gather(Selecting):
     """Takes the cells that `winners` name from each plane."""
 
-    def __init__(self, winners: Plain) -> None:
-        self.winners = winners
+    def keeps(self, call: Call) -> Iterable[int]:
+        return (1,)
 
-    def forward(self, call: Call, x: Plain) -> Any:
-        return _run(reference.gather, x.shape[2:], x, self.winners)
+    def forward(self, call: Call, x: Plain, winners: Plain) -> Any:
+        return _run(reference.gather, x.shape[2:], x, winners)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        return Scatter(self.winners, call.input_shape()[2:])(grad)
+        return Scatter(call.input_shape()[2:])(grad, call.inputs[1])
 
 
 class Scatter(Routing):
     """Adds each element to the cell that `winners` names for it, in blank planes of `size`."""
 
-    def __init__(self, winners: Plain, size: tuple[int, ...]) -> None:
-        self.winners, self.size = winners, size
+    def __init__(self, size: tuple[int, ...]) -> None:
+        self.size = size
 
-    def forward(self, call: Call, y: Plain) -> Any:
-        return _run(reference.scatter, self.size, y, self.winners, self.size)
+    def keeps(self, call: Call) -> Iterable[int]:
+        return (1,)
+
+    def forward(self, call: Call, y: Plain, winners: Plain) -> Any:
+        return _run(reference.scatter, self.size, y, winners, self.size)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        return Gather(self.winners)(grad)
+        return Gather()(grad, call.inputs[1])
 
 
 class Average(Selecting):

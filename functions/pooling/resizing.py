@@ -1,10 +1,11 @@
 """Pooling to a given size, and undoing a max pooling."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, asarray, wrap
+from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import Size, class_labels, sizes
 from kaiten.support.types import ArrayLike
@@ -57,7 +58,7 @@ def max_unpool2d(
             f"{op}: output_size {size} is a stride or more away from {usual}, which this pooling came from"
         )
     cells = class_labels(op, indices, size[0] * size[1], noun="index").reshape(images.x.shape)
-    y = wrap(np.zeros((*cells.shape[:2], size[0] * size[1]), images.x.dtype))
+    y: Any = np.zeros_like(images.x, order="C", shape=(*cells.shape[:2], size[0] * size[1]))
     n, c = np.ogrid[: cells.shape[0], : cells.shape[1]]
     y[n[..., None, None], c[..., None, None], cells] = images.x
     return images.restore(y.reshape(*cells.shape[:2], *size))

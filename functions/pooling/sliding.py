@@ -6,7 +6,8 @@ import numpy as np
 
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import composite
-from kaiten.core.random import Seed, generator
+from kaiten.core.peeking import rarely
+from kaiten.core.random import Seed, draw
 from kaiten.guards.arguments import Size, choice, integer, real, sizes
 from kaiten.support.types import ArrayLike
 
@@ -190,11 +191,11 @@ def stochastic_pool2d(
     images = Images("stochastic_pool2d", x, unbatched=False)
     rows, columns = images.sliding_windows(kernel_size, stride, 0, 1, ceil_mode=True)
     x = images.x
-    if (negative := x.data < 0).any():
-        where = tuple(map(int, np.argwhere(negative)[0]))
+    if rarely(x < 0):
+        where = tuple(map(int, np.argwhere(x.data < 0)[0]))
         raise ValueError(f"stochastic_pool2d: cells are chances and cannot be negative, got {x.data[where]} at {where}")
     if training:
-        draws = generator(rng).random((*x.shape[:2], len(rows.starts), len(columns.starts)))
+        draws = draw(rng, (*x.shape[:2], len(rows.starts), len(columns.starts)), np.float64)
         return images.pick((rows, columns), return_indices, draws.astype(x.dtype, copy=False))
     if return_indices:
         raise ValueError("stochastic_pool2d: return_indices needs training=True; otherwise no cell is drawn")

@@ -12,6 +12,7 @@ from kaiten.runtime.layout import contiguous
 from kaiten.runtime.threads import parallel
 from kaiten.runtime.tile import choose_shape
 from kaiten.support.types import Plain, Value
+from kaiten.transforms.batching import Batch, batch_rule
 
 from . import cells, kernels
 
@@ -55,3 +56,8 @@ class Lstm(Op):
 
 
 lstm = Lstm()
+
+
+@batch_rule.register
+def _in_separate_steps(op: Lstm, batch: Batch) -> Any:
+    return batch.composed(cells.lstm)

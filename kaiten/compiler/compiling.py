@@ -19,10 +19,12 @@ from ..core.mode import is_grad_enabled
 from ..core.tape import clock
 from ..guards.user_function import Checked
 from ..nn import Module
-from ..program.steps import Diverged, Obstacle, is_array
+from ..program.steps import Diverged, Obstacle, Unexpected, is_array
 from ..program.tracer import Tracer, record
 from ..support import trees
-from ..transforms.derivatives import differentiated
+from ..transforms.derivatives import differentiated, differentiated_with_aux
+from ..transforms.jacobians import jacobian_of
+from ..transforms.mapping import mapped
 from .arguments import Arguments, overlap, settings_in, signature, uncopyable
 from .replaying import Replay
 from .watch import Unwatchable, Watch
@@ -49,10 +51,15 @@ def compile(f: Callable[..., Any], *, frozen: bool = False) -> Any:
         raise TypeError(f"compile: needs a function or a Module, got {f!r}")
     if not isinstance(frozen, bool):
         raise TypeError(f"compile: frozen must be True or False, got {frozen!r}")
-    if isinstance(f, functools.partial) and f.func is differentiated:  # a backward pass cannot be recorded
+    if isinstance(f, functools.partial) and f.func in (
+        differentiated,
+        differentiated_with_aux,
+    ):  # the loop has a backward part
         return functools.partial(f.func, f.args[0], compile(f.args[1], frozen=frozen), *f.args[2:], **f.keywords)
     if isinstance(f, Compiled):
         return f if f._frozen is frozen else type(f)(f.__wrapped__, frozen)
+    if isinstance(f, functools.partial) and f.func in (mapped, jacobian_of):
+        return CompiledTransform(f, frozen)
     return CompiledModule(f, frozen) if isinstance(f, Module) else CompiledFunction(f, frozen)
 
 
@@ -86,6 +93,8 @@ class Compiled:
                     self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
                 try:
                     return replay(arrays)
+                except (Unexpected, np.linalg.LinAlgError):  # the function itself may know what to do about that
+                    pass
                 except Diverged as reason:
                     self._give_up(variants, reason)
                 return self.__wrapped__(*args, **kwargs)
@@ -207,6 +216,16 @@ class CompiledFunction(Compiled):
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+
+class CompiledTransform(CompiledFunction):
+    """Like the transform's, its results are plain unless they are on the tape."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = super().__call__(*args, **kwargs)
+        if mode.get().follows_values:
+            return result
+        return trees.map_leaves(lambda y: y.data[()] if isinstance(y, NdArray) and not y.requires_grad else y, result)
 
 
 class CompiledModule(Compiled, Module):

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..core.access import is_scalar, is_shared, maker, unwrap
-from ..core.array import NdArray, plain
+from ..core.array import NdArray
 from ..core.backend import private_copy
 from ..core.gradients import pull
 from ..core.kinds import Selecting
+from ..core.mode import is_grad_enabled
+from ..core.peeking import maybe
 from ..core.tape import Call
 from ..guards.unused import Usage, used
 from ..support.trees import leaves
@@ -43,8 +45,8 @@ class Entry(Selecting):
         """g goes back through the calls that this one stands for"""
         roots, ends, start = self.inner_tape(call)
         grads = leaves(grad)
-        usage = [np.ones(g.shape, bool) for g in grads] if all(plain(g).all() for g in grads) else leaves(used(call))
-        found = pull(_seeds(roots, grads), set(ends), call.is_recorded, start, used=_seeds(roots, usage))
+        usage = leaves(used(call)) if any(maybe(g == 0) for g in grads) else [np.ones(g.shape, bool) for g in grads]
+        found = pull(_seeds(roots, grads), set(ends), is_grad_enabled(), start, used=_seeds(roots, usage))
         return tuple(found.get(end) if end else None for end in ends)
 
     def usage(self, call: Call, used: Value) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 from collections.abc import Sequence
@@ -142,25 +143,42 @@ class _Fused(Entry):
         return super().backward(call, grad)
 
 
+def _repetition(x: Plain, dtype: np.dtype[Any]) -> tuple[Plain, tuple[int, int, int]]:
+    """A broadcast array's distinct numbers, and how many rows they make, how often each repeats, and how wide."""
+    axes = [(bool(stride), length) for stride, length in zip(x.strides, x.shape) if length > 1]
+    runs = [(is_real, math.prod(n for _, n in run)) for is_real, run in itertools.groupby(axes, lambda axis: axis[0])]
+    lengths = [1, 1, 1, *(length for _, length in runs), *[1] * (not runs[-1][0])]
+    if sum(is_real for is_real, _ in runs) > 1 + runs[-1][0]:  # too intricate, so it is written out in full
+        return contiguous(x.astype(dtype, copy=False)), (1, 1, x.size)
+    distinct = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
+    return contiguous(distinct.astype(dtype, copy=False)), (lengths[-3], lengths[-2], lengths[-1])
+
+
 class Blocks(Stretch):
-    """Elementwise steps on large arrays of one shape, with one result. Backward computes the forward part afresh."""
+    """Elementwise steps on large arrays of one shape, with one result. Untracked inputs may be broadcast to that.
+
+    Backward computes the forward part afresh.
+    """
 
     block = BLOCK
 
     def sweep(self, end: int, xs: Sequence[Plain], grad: Plain | None, outputs: Sequence[int]) -> Any:
         """Run the instructions up to `end`, and return the arrays at the positions `outputs`, unless a check fails."""
-        code, model = self.code, next(x for x in xs if x.size > 1)
-        order = buffers.memory_order(model)
+        code, shape = self.code, self.outputs[0].shape
+        model = next((x for x in xs if x.shape == shape and all(x.strides)), None)
+        order, size = list(range(len(shape))) if model is None else buffers.memory_order(model), math.prod(shape)
         given: list[Any] = [
             *zip(xs, self.starts.values()),
             *[(grad, seed.start) for seed in self.lowered.seeds.values() if grad is not None],
         ]
-        large = [(contiguous(x.transpose(order).astype(self.dtype, copy=False)), at) for x, at in given if x.size > 1]
-        ys = [buffers.empty(large[0][0].shape, self.dtype) for _ in outputs]
-        reads, writes = (
-            np.array([(x.ctypes.data, code.address(at)) for x, at in ports], np.int64).reshape(-1, 2)
-            for ports in (large, zip(ys, outputs))
+        large = [
+            (*_repetition(np.broadcast_to(x, shape).transpose(order), self.dtype), at) for x, at in given if x.size > 1
+        ]
+        ys = [buffers.empty([shape[axis] for axis in order], self.dtype) for _ in outputs]
+        reads = np.array([(x.ctypes.data, code.address(at), *pattern) for x, pattern, at in large], np.int64).reshape(
+            -1, 5
         )
+        writes = np.array([(y.ctypes.data, code.address(at)) for y, at in zip(ys, outputs)], np.int64).reshape(-1, 2)
 
         def some_blocks(start: int, stop: int) -> Any:
             frame = (lease := _Lease(self)).frame
@@ -168,9 +186,9 @@ class Blocks(Stretch):
                 if x.size == 1:
                     place[...] = x.reshape(())
             program = code.rows, end, code.tables, frame.scratch
-            return self.loop.run_in_blocks(start, stop, lease.frame.memory, program, reads, writes, BLOCK, model.size)
+            return self.loop.run_in_blocks(start, stop, lease.frame.memory, program, reads, writes, BLOCK, size)
 
-        passed = parallel(some_blocks, -(-model.size // BLOCK), model.size * end / 4)
+        passed = parallel(some_blocks, -(-size // BLOCK), size * end / 4)
         return [buffers.undo_order(y, order) for y in ys] if all(passed) else None
 
     def run(self, arrays: dict[Value, Any]) -> None:

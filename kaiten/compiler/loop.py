@@ -215,17 +215,35 @@ def _copy(source: Any, at: int, target: Any, to: int, count: int) -> None:
         store(target, to + k, count - k, load(source, at + k, count - k))
 
 
+@helper
+def _read(source: Any, at: int, m: Any, to: int, count: int, rows: int, repeats: int, width: int) -> None:
+    """Copy `count` elements, from `at` on, of a cycle of `rows` rows of `width`, each there `repeats` times."""
+    run = width if width > 1 else repeats
+    row, repeat, column = at // (repeats * width) % rows, at // width % repeats, at % run
+    while count:
+        length = min(run - column, count)
+        if width > 1:
+            _copy(source, row * width + column, m, to, length)
+        else:
+            for k in range(0, length, lanes(m)):
+                store(m, to + k, length - k, splat(m, source[row]))
+        to, count, column, repeat = to + length, count - length, 0, repeat + 1 if width > 1 else repeats
+        if repeat == repeats:
+            row, repeat = row + 1 if row + 1 < rows else 0, 0
+
+
 @kernel
 def run_in_blocks(start: int, stop: int, m: Any, code: Any, reads: Any, writes: Any, block: int, size: int) -> bool:
     """Run an elementwise program on a range of the blocks of flat arrays with `size` elements.
 
-    A row of `reads` or `writes` holds an array's address in memory, and that of its block in the frame.
+    A row of `reads` or `writes` holds an array's address in memory, and that of its block in the frame. One of `reads`
+    goes on to say how the array is broadcast, as `fusing._repetition` does.
     """
     rows, end, tables, scratch = code
     for number in range(start, stop):
         at = min(number * block, size - block)  # the last block overlaps the one before
         for port in reads:
-            _copy(numba.carray(_pointer(m, port[0]), size), at, m, port[1], block)
+            _read(numba.carray(_pointer(m, port[0]), size), at, m, port[1], block, port[2], port[3], port[4])
         if not run(m, rows, np.int64(0), end, tables, scratch):
             return False
         for port in writes:

@@ -24,7 +24,7 @@ from .instructions import Listing, Refused
 from .symbols import LABELS, Symbol
 
 ops = F._ops
-ELEMENTWISE = ops.Ufunc, np.ufunc, ops.Where, ops.Relu, ops.Prelu, ops.Sigmoid, ops.Bnll, F.Eltwise
+ELEMENTWISE = ops.Ufunc, np.ufunc, ops.Where, ops.Relu, ops.Gate, ops.Prelu, ops.Sigmoid, ops.Bnll, F.Eltwise
 _VIEWING = ops.Reshape, ops.Transpose, ops.BroadcastTo, ops.GetItem, ops.Diagonal, Detach
 _COPYING = ops.Copy, ops.Stack, ops.Concatenate
 _REDUCING = ops.Sum, ops.Extreme, ops.Radius, ops.Softmax, ops.LogSoftmax, ops.Linear, ops.MatMul
@@ -90,7 +90,7 @@ class Lowering:
         if not isinstance(x, Value):
             return x
         if x not in self.arrays:
-            if x.fixed and x.held is not None and self.shape_of(x) == x.shape:
+            if x.fixed and x.held is not None and (not self.block or not x.shape):
                 return x.held
             self.arrays[x] = wrap(self.fresh(x))
             self.arrays[x].requires_grad = x.tracked

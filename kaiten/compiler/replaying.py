@@ -34,7 +34,7 @@ def _kind(step: Step) -> tuple[Any, ...] | None:
         return None
     if max(math.prod(x.shape) for x in arrays) <= MOST_ELEMENTS:
         return dtype, None
-    alike = all(x.shape == step.result.shape or (math.prod(x.shape) == 1 and not x.tracked) for x in arrays)
+    alike = all(x.shape == step.result.shape or not x.tracked for x in arrays)
     plain_arrays = any(isinstance(x, np.ndarray) for x in step.args)
     return (dtype, step.result.shape) if alike and not plain_arrays and isinstance(step.op, ELEMENTWISE) else None
 
@@ -54,7 +54,7 @@ def _lowers_alone(step: Step, kind: Any) -> bool:
 
 
 def _runs(steps: Sequence[Step], ends: set[Value]) -> Iterator[tuple[Any, list[Step]]]:
-    """Runs of steps of one kind. An ordinary step that does not need a stretch's results goes before it.
+    """Runs of steps of one kind. An ordinary or a smaller step that does not need a stretch's results goes before it.
 
     A run stops at each of `ends`.
     """
@@ -68,7 +68,8 @@ def _runs(steps: Sequence[Step], ends: set[Value]) -> Iterator[tuple[Any, list[S
                 tried[key] = _lowers_alone(step, own)
             own = own if tried[key] else None
         is_free = made.isdisjoint(step.inputs) and not any(isinstance(x, NdArray) for x in step.effects)
-        if own is None and kind and is_free:
+        is_lesser = own is None or (kind and math.prod(own[1] or ()) < math.prod(kind[1] or ()))
+        if is_lesser and kind and is_free:
             yield None, [step]
             continue
         fits = own and kind and own[1] == kind[1] and own[0] in (kind[0], bool) and elements < MOST_FRAME_ELEMENTS
@@ -142,7 +143,7 @@ class Replay:
                 part.run(arrays)
                 for x in spent:
                     del arrays[x]
-        except Diverged:
+        except (Diverged, np.linalg.LinAlgError):
             for x, state in zip(self.effects, before):
                 if isinstance(x, NdArray):
                     protect(x)[...] = state

@@ -15,8 +15,10 @@ __all__ = [
     "as_scalar",
     "borrow",
     "is_borrowed",
+    "is_saved",
     "is_scalar",
     "is_shared",
+    "last_identity",
     "last_maker",
     "leaf_of",
     "maker",
@@ -31,6 +33,7 @@ unwrap: Callable[[NdArray], Any] = operator.attrgetter("_array")  # for its layo
 last_maker: Callable[[NdArray], Any] = operator.attrgetter("_call")  # `maker`, for an array that an op has just seen
 leaf_of: Callable[[NdArray], Call | None] = operator.attrgetter("_leaf")
 name_of: Callable[[NdArray], str | None] = operator.attrgetter("_name")
+last_identity: Callable[[NdArray], object] = operator.attrgetter("_identity")
 is_scalar: Callable[[NdArray], bool] = operator.attrgetter("_scalar")
 is_borrowed: Callable[[NdArray], bool] = operator.attrgetter("_borrowed")
 
@@ -43,6 +46,11 @@ def maker(x: NdArray) -> Call | None:
 def is_shared(x: NdArray) -> bool:
     """Whether a view or a call may see the memory of `x`."""
     return x._view is not None or x._saved is not None
+
+
+def is_saved(x: NdArray) -> bool:
+    """Whether a live call has saved a value from the memory of `x`."""
+    return bool(x._view.memory.saved if x._view else x._saved and x._saved())
 
 
 def as_scalar(x: NdArray, scalar: bool = True) -> NdArray:

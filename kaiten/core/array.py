@@ -95,6 +95,7 @@ class NdArray(ArrayMethods):
                 "requires_grad=True"
             )
         mode.get().effect("a backward pass runs")
+        mode.get().read(self, ".backward()")
         seeds = [(self._call, conjugate(plain(starting_gradient(self, grad if grad is None else asarray(grad)))))]
         visited: list[Call] = []
         totals: dict[NdArray, Plain] = {}

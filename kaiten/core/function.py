@@ -59,6 +59,11 @@ class Function:
         """
         raise NotImplementedError(f"{type(self).__name__} has no backward(self, call, grad), so it has no gradient")
 
+    def jvp(self, call: Call, *tangents: Value) -> Any:
+        """Optional, for forward mode: the tangent of the output, given that of each input. It sees `call` as `backward`
+        does. Without it, forward mode differentiates `backward`."""
+        raise NotImplementedError(f"{type(self).__name__} has no jvp(self, call, *tangents)")
+
     @property
     def name(self) -> str:
         """What error messages call this operation."""

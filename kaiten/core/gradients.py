@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..support.types import Value
-from .access import maker, on_tape
+from .access import is_shared, maker, on_tape
 from .array import NdArray, asarray, wrap
 from .backend import private_copy
 from .interpreter import mode
-from .mode import for_rules
+from .mode import for_rules, is_grad_enabled
 from .outputs import SavedOutputs, link_output
 from .saved import Saved
 from .sums import Part, conjugate
@@ -98,11 +98,13 @@ def pull(
 
     def collect() -> dict[Call, Value]:
         run = mode.get().rules(run_any_rule, used or seeds)
-        return {
-            call: grad if owned and not call.parents else private_copy(grad)
-            for call, grad, owned in walk(seeds, run, opener(as_ops, oldest, route))
-            if call in targets
-        }
+        found, taken = {}, {id(seed) for _, seed in seeds}
+        for call, grad, owned in walk(seeds, run, opener(as_ops, oldest, route)):
+            if call in targets:
+                is_new = id(grad) not in taken and not is_shared(grad) if as_ops else owned
+                found[call] = grad = grad if is_new and not call.parents else private_copy(grad)
+                taken.add(id(grad))
+        return found
 
     return for_rules(collect, record)
 
@@ -134,20 +136,20 @@ class Pullback:
 
 def tracked(x: NdArray) -> NdArray:
     """`x`, on the tape even if it is a constant, so that differentiating it gives zeros and not an error."""
-    if x.dtype.kind in "fc":
-        x.requires_grad = True
+    if x.dtype.kind in "fc" and not x.requires_grad:
+        x._track(True)
     return x
 
 
 def differentiate(f: Callable[..., Any], call: Call, grad: Any) -> tuple[NdArray | None, ...]:
-    """The backward rule of a fused call for higher orders: run `f`, its equal in plain ops, and differentiate that."""
+    """A fused call's rule, where it is recorded: run `f`, its equal in plain ops, and differentiate that."""
 
     def run() -> Pullback:
         # The copies tell apart two inputs that are the same array, or of which one was computed from the other.
-        inputs = [x.copy("K") if need else x for x, need in zip(call.inputs, call.needs)]
+        inputs = [tracked(asarray(x).copy("K")) if need else x for x, need in zip(call.inputs, call.needs)]
         targets: Any = [x._call for x, need in zip(inputs, call.needs) if need]
         ys = f(*inputs)
         return Pullback(ys if type(ys) is tuple else [ys], targets)
 
-    grads = iter(for_rules(run, record=True).travelling(grad if type(grad) is tuple else [grad], record=True))
+    grads = iter(for_rules(run, record=True).travelling(grad if type(grad) is tuple else [grad], is_grad_enabled()))
     return tuple(next(grads) if need else None for need in call.needs)

@@ -7,7 +7,7 @@ changed or not, until it reaches the `Recorder` at the bottom. Debugging, tracin
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .function import Op
     from .tape import RunRule, Seeds
 
-__all__ = ["BRANCH", "EAGER", "Interpreter", "composite", "install", "mode", "running"]
+__all__ = ["BRANCH", "EAGER", "Interpreter", "composite", "install", "mode", "running", "under"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,14 +61,16 @@ class Interpreter:
     def effect(self, what: str, target: Any = None) -> None:
         """Something is about to change that is no op's result: the array or the generator `target`, or other state."""
 
+    def stack(self) -> Iterator[Interpreter]:
+        """This interpreter and those below it, as far as `EAGER`."""
+        each = self
+        while each is not EAGER and hasattr(each, "below"):
+            yield each
+            each = each.below
+
     def pass_down(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, unseen by this interpreter and those above it."""
-
-        def run() -> Any:
-            mode.set(self.below)
-            return function(*args)
-
-        return copy_context().run(run)
+        return under(self.below, function, *args)
 
 
 EAGER = object.__new__(Interpreter)  # what runs unless a block says otherwise; it only leads to those installed
@@ -84,6 +86,16 @@ def install(kind: type[Interpreter]) -> type[Interpreter]:
 def running(interpreter: Interpreter) -> Setting:
     """Hand the ops of a `with` block to `interpreter`."""
     return Setting(mode, interpreter)
+
+
+def under(interpreter: Interpreter, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`function(...)`, with its ops handed to `interpreter`."""
+
+    def run() -> Any:
+        mode.set(interpreter)
+        return function(*args, **kwargs)
+
+    return copy_context().run(run)
 
 
 def composite(function: F) -> F:

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .interpreter import mode
+from .interpreter import composite, mode
 
-__all__ = ["Seed", "generator", "get_rng_state", "seed", "set_rng_state"]
+__all__ = ["Seed", "draw", "generator", "get_rng_state", "seed", "set_rng_state"]
 
 Seed: TypeAlias = "np.random.Generator | int | None"
 
@@ -31,6 +31,12 @@ def generator(rng: Seed = None) -> np.random.Generator:
     if rng is None or source is rng:
         mode.get().effect("random numbers are drawn outside a layer", source)
     return source
+
+
+@composite
+def draw(rng: Seed, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Uniform numbers in [0, 1). An interpreter may give them as an NdArray."""
+    return generator(rng).random(shape, dtype)
 
 
 def get_rng_state() -> dict[str, Any]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot path
 
 from ..support.types import Shape, Value
@@ -54,7 +53,7 @@ class Call:
     saved: Sequence[Saved | None] | None  # each input and then the output, if it was kept; None once released
     order: int
     shape: Shape  # of the output
-    dtype: np.dtype[Any]
+    dtype: Any  # if there are several outputs, this and the shape are tuples
     holder: Any  # a weak reference to the array whose `.grad` this call fills, or None
     label: str | None  # the name that the user gave that array, if any
     notes: Any  # for an interpreter's own use

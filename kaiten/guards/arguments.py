@@ -11,7 +11,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..core.array import NdArray, asarray
+from ..core.array import NdArray, asarray, plain
+from ..core.interpreter import mode
+from ..core.peeking import rarely
 from ..support.trees import map_leaves
 from ..support.types import ArrayLike
 
@@ -137,16 +139,14 @@ def same_dtype(op: str, *xs: ArrayLike) -> list[Any]:
     return [x if x is None else real(op, x.astype(dtype, copy=False)) for x in arrays]
 
 
-def class_labels(
-    op: str, labels: ArrayLike, classes: int, ignored: int | None = None, noun: str = "label"
-) -> np.ndarray[Any, Any]:
+def class_labels(op: str, labels: ArrayLike, classes: int, ignored: int | None = None, noun: str = "label") -> Any:
     """A private copy of `labels`, checked to be integers in `range(classes)` or equal to `ignored`."""
-    values = asarray(labels).data
+    values: Any = asarray(labels) if mode.get().follows_values else asarray(labels).data
     if values.dtype.kind not in "iu" and values.size:
         raise TypeError(f"{op}: each {noun} must be an integer, got {values.dtype}; convert them with .astype(int)")
-    if values.size and not (values.min() >= 0 and values.max() < classes):
-        bad = ((values < 0) | (values >= classes)) & (values != ignored)
-        if bad.any():
-            where = tuple(map(int, np.argwhere(bad)[0]))
-            raise OutOfRangeError(f"{op}: {noun} {values[where]} at {where} is outside the range 0 to {classes - 1}")
+    if rarely(bad := (values < 0) | (values >= classes)) and rarely(
+        bad := bad if ignored is None else bad & (values != ignored)
+    ):
+        where = tuple(map(int, np.argwhere(plain(bad))[0]))
+        raise OutOfRangeError(f"{op}: {noun} {values[where]} at {where} is outside the range 0 to {classes - 1}")
     return values.astype(np.intp)

@@ -39,7 +39,11 @@ def _pandas_priority(x: NdArray) -> int:
 @provides("check conversion")
 def check_conversion(x: NdArray, how: str) -> None:
     """Refuse to turn `x` into plain numbers if that would silently lose its gradient."""
-    mode.get().read(x, how)
+    try:
+        mode.get().read(x, how)
+    except TypeError as error:
+        _keep_message(sys._getframe(2), error.args)
+        raise
     if not is_live(x):
         return
     caller = sys._getframe(2)

@@ -67,10 +67,7 @@ def _numbers(values: Any) -> list[Any]:
 
 
 def is_debugging() -> bool:
-    interpreter = mode.get()
-    while not (interpreter is EAGER or isinstance(interpreter, Debugger)):
-        interpreter = interpreter.below
-    return interpreter is not EAGER
+    return (top := mode.get()) is not EAGER and any(isinstance(each, Debugger) for each in top.stack())
 
 
 def check_update(name: str, before: Any, grad: Any, after: Any) -> None:

@@ -10,20 +10,24 @@ op's `usage` in place of its `backward`. It runs only then, and only as far as i
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
 
-from ..core.array import NdArray, plain
-from ..core.interpreter import Interpreter, install
+from ..core.array import NdArray, asarray, plain
+from ..core.gradients import opener
+from ..core.interpreter import Interpreter, install, mode
 from ..core.kinds import AlongAxis, Bilinear, Local, Routing, Selective
 from ..core.mode import for_rules
+from ..core.peeking import maybe, not_finite
 from ..core.saved import Unavailable
 from ..core.sums import Part
-from ..core.tape import Call, RunRule, Seeds, opened, walk
+from ..core.tape import Call, RunRule, Seeds, walk
+from ..support.interrupts import errstate
 from ..support.trees import leaves, map_leaves
 from ..support.types import Value
 
@@ -34,33 +38,39 @@ class Usage:
     def __init__(self, seeds: Seeds, oldest: int = 0) -> None:
         # A zero in the starting gradient leaves its element unused, unless the zero is itself being differentiated.
         self.seeds = [
-            (call, np.ones(call.shape) if isinstance(seed, NdArray) and seed.requires_grad else plain(seed))
-            for call, seed in seeds
+            (call, np.ones(call.shape) if getattr(seed, "requires_grad", 0) else seed) for call, seed in seeds
         ]
         self.oldest = oldest
         self.reached: Any = None  # the call at which the walk stands, with its usage
 
     @functools.cached_property
     def steps(self) -> Iterator[tuple[Call, Value, bool]]:
-        return walk([(call, np.asarray(seed != 0)) for call, seed in self.seeds], _run_usage_rule, self.open)
-
-    def open(self, call: Call, owned: bool) -> Call:
-        try:
-            return opened(call, owned) if call.order >= self.oldest else Call(None, ())
-        except Unavailable:  # if the first walk needs this call too, it will say so
-            return Call(None, ())
+        seeds = [(call, _marks(seed, bool)) for call, seed in self.seeds]
+        return walk(seeds, _run_usage_rule, functools.partial(_open_if_available, self.oldest))
 
     def of(self, call: Call) -> Value:
         """Booleans in the shape of the result of `call`."""
 
-        def catch_up() -> None:
+        def catch_up() -> Value:
             while self.reached is None or (self.reached and self.reached[0].order > call.order):
                 self.reached = next(self.steps, ())
+            if self.reached and self.reached[0].order == call.order:
+                return map_leaves(lambda used: _marks(used, bool), self.reached[1])
+            return _each_output(call, lambda shape: _marks(np.zeros(shape), bool))
 
-        for_rules(catch_up, record=False)
-        if self.reached and self.reached[0].order == call.order:
-            return map_leaves(lambda used: np.asarray(used != 0), self.reached[1])
-        return _each_output(call, lambda shape: np.zeros(shape, bool))
+        return for_rules(catch_up, record=False)
+
+
+def _open_if_available(oldest: int, call: Call, owned: bool) -> Call:
+    try:
+        return opener(mode.get().follows_values, oldest)(call, owned)
+    except Unavailable:  # if the first walk needs this call too, it will say so
+        return Call(None, ())
+
+
+def _marks(x: Value, dtype: Any) -> Value:
+    """1 where `x` is not zero, in the type of array that the second walk runs on."""
+    return asarray(x != 0, dtype) if mode.get().follows_values else np.asarray(x != 0, dtype)
 
 
 def _each_output(call: Any, make: Any) -> Any:
@@ -70,7 +80,7 @@ def _each_output(call: Any, make: Any) -> Any:
 
 def _usage(call: Call, used: Value) -> Sequence[Value]:
     if not isinstance(call.function, Local):
-        return (np.asarray(any(part.any() for part in leaves(used))),) * len(call.parents)
+        return (_marks(sum(part.sum() for part in leaves(used)), np.float32),) * len(call.parents)
     parts = call.function.usage(call, used)
     return parts if type(parts) is tuple else (parts,)
 
@@ -79,22 +89,59 @@ def _run_usage_rule(call: Call, copy: Call, used: Value) -> Sequence[Value]:
     if not copy.parents:
         return ()
     if not isinstance(call.function, Routing):  # counts would grow without bound
-        used = map_leaves(lambda part: np.asarray(part != 0, np.promote_types(part.real.dtype, np.float32)), used)
+        used = map_leaves(lambda part: _marks(part, np.promote_types(part.real.dtype, np.float32)), used)
+    convert = asarray if mode.get().follows_values else plain
     return [
         part
-        if parent is None or part is None or isinstance(part, Part) or part.shape == parent.shape
-        else np.broadcast_to(plain(part), np.broadcast_shapes(part.shape, parent.shape))
+        if parent is None or part is None or isinstance(part, Part)
+        else np.broadcast_to(convert(part), np.broadcast_shapes(part.shape, parent.shape))
         for parent, part in zip(copy.parents, _usage(copy, used))
     ]
 
 
-_present: ContextVar[Usage | None] = ContextVar("usage", default=None)  # of the backward pass that is running
+# These belong to the backward pass that is running, whose context is thrown away when it ends.
+_usage_of: ContextVar[Callable[[Call], Value] | None] = ContextVar("usage_of", default=None)
+_hoping = ContextVar("hoping", default=False)
 
 
 def used(call: Call) -> Value:
     """For a rule that must know: which elements of its output the result of the whole pass depends on."""
-    usage = _present.get()
-    return _each_output(call, lambda shape: np.ones(shape, bool)) if usage is None else usage.of(call)
+    usage_of = _usage_of.get()
+    return _each_output(call, lambda shape: _marks(np.ones(shape), bool)) if usage_of is None else usage_of(call)
+
+
+def assume(usage: Value) -> None:
+    """Give the answer of `used` for a rule that runs outside a walk. None stands for all elements."""
+    _usage_of.set(usage if usage is None else lambda _: usage)
+
+
+def hope() -> None:
+    """Take no care in the walks that follow. The caller has to look for NaNs in the end."""
+    _hoping.set(True)
+
+
+def hopefully(walking: Callable[[], list[NdArray]]) -> list[NdArray]:
+    """Run a backward pass whose rules all pass a NaN on, as a user's might not.
+
+    Where each look for one would be an op for the interpreters, first try with one look at the end.
+    """
+
+    def in_hope() -> list[NdArray]:
+        hope()
+        return walking()
+
+    if mode.get().follows_values and not _hoping.get():
+        with contextlib.suppress(ValueError):  # which a NaN may have caused
+            grads = copy_context().run(in_hope)
+            if not has_nan(grads):
+                return grads
+    return walking()
+
+
+def has_nan(arrays: Sequence[NdArray]) -> bool:
+    """An infinity counts too."""
+    with errstate(all="ignore"):
+        return any(map(not_finite, arrays))
 
 
 def _is_suspect(call: Call, grads: Sequence[Value]) -> bool:
@@ -103,23 +150,18 @@ def _is_suspect(call: Call, grads: Sequence[Value]) -> bool:
     if isinstance(call.function, Bilinear):  # a factor's gradient is finite if the other is, which may be smaller
         pairs = zip(grads, call.inputs[1::-1])
         witnesses = [other if g is not None and other is not None and other.size < g.size else g for g, other in pairs]
-    for witness in witnesses:
-        if witness is not None:
-            total = np.add.reduce(plain(witness), None)
-            if total - total != 0:
-                return True
-    return False
+    return any(witness is not None and not_finite(witness) for witness in witnesses)
 
 
 def mended(call: Call, grad: Value, grads: Sequence[Value]) -> Sequence[Value]:
     """The `grads` that a rule made of `grad`, without what came from the unused elements of its output."""
     output = used(call)
-    if all(part.all() for part in leaves(output)):
+    if not any(maybe(~part) for part in leaves(output)):
         return grads
-    inputs, weights = call.inputs, map_leaves(lambda part: part.astype(np.float32), output)
-    call.inputs = map_leaves(plain, inputs)
-    masks = [u if u is None else plain(u) != 0 for u in for_rules(lambda: _usage(call, weights), record=False)]
-    call.inputs = inputs
+    inputs = call.inputs
+    call.inputs = inputs if mode.get().follows_values else map_leaves(plain, inputs)
+    usage = for_rules(lambda: _usage(call, map_leaves(lambda part: part.astype(np.float32), output)), record=False)
+    call.inputs, masks = inputs, [part if part is None else part != 0 for part in usage]
     if isinstance(call.function, Bilinear | AlongAxis):  # they add many elements up, so a NaN has to go before that
         clean = [x if x is None or mask is None else np.where(mask, x, 0) for x, mask in zip(inputs, masks)]
         call.inputs = *clean, *inputs[len(clean) :]
@@ -132,8 +174,10 @@ def mended(call: Call, grad: Value, grads: Sequence[Value]) -> Sequence[Value]:
 class UnusedGuard(Interpreter):
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
         run, usage = self.below.rules(run_rule, used), Usage(used)
-        _present.set(usage)
-        any_unused = not all(seed.all() if seed.ndim else seed for _, seed in usage.seeds)
+        _usage_of.set(usage.of if used else None)
+        if _hoping.get():
+            return run
+        any_unused = any(maybe(seed == 0) for _, seed in usage.seeds)
 
         def guarded(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
             nonlocal any_unused

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.access import is_borrowed, operand, unwrap
-from ..core.array import NdArray, asarray
+from ..core.array import NdArray, asarray, plain
 from ..core.backend import private_copy
 from ..core.function import OUTPUT, Function, Op
+from ..core.interpreter import EAGER, mode, running
+from ..core.mode import is_grad_enabled
+from ..core.peeking import rarely
 from ..core.table import provides
 from ..core.tape import Call
 from ..core.views import read_only
@@ -61,15 +64,34 @@ class Checked(Op):
         y = asarray(result.data if isinstance(result, NdArray) else result)
         return y.data.copy("K") if is_borrowed(y) else y.data if y.ndim else y.data[()]
 
-    def backward(self, call: Call, grad: Value) -> Any:
-        call.function, call.stack = self.function, _copy_arrays(call.stack)
-        if call.is_recorded:
-            self.check_stack(call.stack)
-        else:
-            call.inputs, call.output = map_leaves(read_only, (call.inputs, call.output))
-        grad = grad if call.owns_grad else map_leaves(private_copy, grad)  # the rule may write to it
-        result = self.function.backward(call, grad)
+    @property
+    def has_jvp(self) -> bool:
+        return getattr(self.function.jvp, "__func__", None) is not Function.jvp
 
+    def run(self, rule: Callable[..., Any], call: Call, *values: Value) -> Any:
+        """Run one of the user's rules, on NdArrays if it is being recorded and on plain arrays otherwise."""
+        call.function, call.stack = self.function, _copy_arrays(call.stack)
+        if is_grad_enabled():
+            self.check_stack(call.stack)
+            return rule(call, *map_leaves(private_copy, values))  # it may write to them
+        call.inputs, call.output = map_leaves(lambda x: read_only(plain(x)), (call.inputs, call.output))
+        values = map_leaves(lambda x: private_copy(plain(x)), values)
+        if not mode.get().follows_values:
+            return rule(call, *values)
+        with running(EAGER):
+            return rule(call, *values)
+
+    def tangents(self, call: Call, moving: Sequence[Value]) -> tuple[NdArray, ...]:
+        """What the user's `jvp` gives, checked."""
+        result = self.run(self.function.jvp, call, *moving)
+        shapes: Any = call.shape if call.shape and isinstance(call.shape[0], tuple) else [call.shape]
+        given = [t if t is None else asarray(t) for t in (result if isinstance(result, tuple) else [result])]
+        if result is None or any(t is not None and t.shape != shape for t, shape in zip(given, shapes)):
+            raise ValueError(f"{self.name}.jvp must return a tangent in the shape of each output, got {result!r}")
+        return tuple(asarray(np.zeros(shape)) if t is None else t.copy("K") for t, shape in zip(given, shapes))
+
+    def backward(self, call: Call, grad: Value) -> Any:
+        result = self.run(self.function.backward, call, grad)
         name, count = f"{self.name}.backward", len(call.parents)
         grads = list(result) if isinstance(result, tuple) or (isinstance(result, list) and count > 1) else [result]
         if len(grads) != count:
@@ -86,14 +108,14 @@ class Checked(Op):
         name, shape = f"{self.name}.backward", call.input_shape(position)
         if g.ndim < len(shape) or any(mine not in (1, given) for mine, given in zip(shape[::-1], g.shape[::-1])):
             raise ValueError(f"{name} returned shape {g.shape} for input {position}, which has shape {shape}")
-        if not call.is_recorded:
-            return read_only(unwrap(g))
-        if any(a.requires_grad for a in leaves(arrived)) and not g.requires_grad and g.any():
+        if not is_grad_enabled():
+            return g.copy("K") if call.is_recorded else read_only(unwrap(g))
+        if any(a.requires_grad for a in leaves(arrived)) and not g.requires_grad and rarely(g != 0):
             raise RuntimeError(
                 f"{name} left the tape, so its result cannot be differentiated again. Compute it from `grad`, "
                 "`call.inputs` and `call.output` themselves, and not from their .data"
             )
-        return g.copy("K") if g is arrived else g
+        return g.copy("K")
 
     def check_stack(self, stack: list[Any]) -> None:
         def may_vary(item: object) -> bool:

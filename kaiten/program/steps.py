@@ -13,9 +13,10 @@ from ..core.array import NdArray, asarray
 from ..core.function import Function
 from ..core.mode import is_grad_enabled, recording
 from ..support import trees
-from ..support.lines import Line
+from ..support.lines import Line, users_line
 from ..support.scope import Scope, ScopeNames
 from ..support.types import Shape
+from ..transforms.containers import matching_leaves
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -129,6 +130,16 @@ class Diverged(ValueError):
         super().__init__(Obstacle(what, line))
 
 
+class Unexpected(Diverged):
+    """These numbers need a careful way that the recorded ones did not. Others may be replayed again."""
+
+
+def unexpected(condition: NdArray) -> None:
+    """This step stands for `rarely(condition)`, and checks that it is still false."""
+    if condition.data.any():
+        raise Unexpected("these numbers need care that the recorded ones did not", users_line())
+
+
 def branch(condition: NdArray, taken: bool, line: Line) -> None:
     """This step stands for an `if` on an array, and checks that it would go the same way."""
     if bool(condition) != taken:
@@ -176,10 +187,8 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         if obstacles := self.obstacles + self._overwrites:
             raise ValueError(f"this program cannot be run, because {obstacles[0]}")
-        given = []
-        for traced, x in zip(
-            trees.leaves(self._arguments), trees.matching_leaves(self._arguments, args, "the arguments")
-        ):
+        given, form = [], trees.map_leaves(id, self._arguments)
+        for traced, x in zip(trees.leaves(self._arguments), matching_leaves(form, args, "the arguments")):
             if isinstance(traced, Value):
                 given.append(asarray(x))
             elif is_array(x) or x != traced:
@@ -188,7 +197,7 @@ class Program:
         if found != wanted:
             raise ValueError(f"this program was traced for {', '.join(wanted)}, but was given {', '.join(found)}")
         arrays: dict[Value, Any] = dict(zip(self.inputs, given))
-        for step in self.steps:
+        for step in expanded(self.steps):
             step.run(arrays)
         return fill(self.result, arrays)
 

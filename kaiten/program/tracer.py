@@ -14,9 +14,11 @@ from .. import functions as F
 from ..core.access import is_borrowed, is_scalar, unwrap
 from ..core.array import NdArray, asarray, wrap
 from ..core.function import Op
-from ..core.interpreter import BRANCH, Interpreter, running
+from ..core.interpreter import BRANCH, Interpreter, mode, running
 from ..core.mode import is_grad_enabled, no_grad
-from ..core.tape import RunRule, Seeds
+from ..core.peeking import constant, maybe, not_finite, rarely
+from ..core.table import FUNCTIONS
+from ..core.tape import Call, RunRule, Seeds, clock
 from ..core.views import identity
 from ..guards.user_function import Checked
 from ..nn import Module
@@ -24,12 +26,10 @@ from ..support import trees
 from ..support.lines import users_line
 from ..support.scope import Scope, current_scope
 from ..support.types import Plain
-from .steps import Obstacle, Program, Step, Value, branch, is_array, needed, values_in
+from ..transforms.batching import ABOUT_FORM
+from .steps import Obstacle, Program, Step, Value, branch, is_array, needed, unexpected, values_in
 
 ops = F._ops
-# These ask only about shapes and dtypes, which a program fixes.
-_ABOUT_FORM = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj, np.common_type}
-_ABOUT_FORM |= {np.may_share_memory, np.shares_memory, np.array_repr, np.array_str, np.array2string}
 
 
 def trace(f: Callable[..., Any], *examples: Any) -> Program:
@@ -87,7 +87,7 @@ def _shape_may_vary(step: Step) -> bool:
     if step.op in (np.where, np.repeat, np.delete, np.insert, np.split, np.array_split):
         return bool(values_in(step.args[1:])) != (step.op is np.where)
     is_numpys = str(getattr(step.op, "__module__", "")).startswith("numpy") and not isinstance(step.op, np.ufunc)
-    has_no_rule = is_numpys and step.op not in ops.FUNCTIONS and step.op not in ops.CONSTANT
+    has_no_rule = is_numpys and step.op not in FUNCTIONS and step.op not in ops.CONSTANT
     return has_no_rule or step.op in (np.nonzero, np.flatnonzero, np.argwhere, np.compress)
 
 
@@ -126,6 +126,7 @@ class Tracer(Interpreter):
         self.copies: dict[int, Plain] = {}
         self.frames = [_Frame(0)]
         self.made = 0
+        self.unseen = [range(clock())]  # the numbers of the calls whose settings or stacks a replay might not have
         self.obstacles: list[Obstacle] = []
         self.overwrites: list[Obstacle] = []
         self.modules: list[tuple[Scope, Any]] = []
@@ -133,10 +134,12 @@ class Tracer(Interpreter):
     def enter(self, x: NdArray, origin: str, inputs: Any = ()) -> _Entry:
         """Give `x` a new Value. It may lie in the memory of one of `inputs`."""
         value, self.made = Value(self.made, x.shape, x.dtype, x.requires_grad, is_scalar(x)), self.made + 1
+        arrays = [a for a in trees.leaves(inputs) if isinstance(a, NdArray)]
+        if origin == "step":  # what is tracked only for a transform inside the function is not so in a replay
+            value.tracked &= any(self.entry(a).value.tracked for a in arrays)
         if origin == "held":
             value.fixed = is_borrowed(x) and not value.tracked
             value.held = wrap(self.frozen(unwrap(x))) if value.fixed else x
-        arrays = [a for a in trees.leaves(inputs) if isinstance(a, NdArray)]
         shared = (
             self.entry(a).owner for a in arrays if unwrap(a) is unwrap(x) or np.may_share_memory(unwrap(a), unwrap(x))
         )
@@ -166,7 +169,8 @@ class Tracer(Interpreter):
         return trees.map_leaves(convert, tree)
 
     def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
-        step = Step(op, args, kwargs, result, is_grad_enabled(), current_scope.get(), users_line())
+        records = is_grad_enabled() or not any(x.tracked for x in values_in((args, kwargs)))
+        step = Step(op, args, kwargs, result, records, current_scope.get(), users_line())
         self.frames[-1].steps.append(step)
         return step
 
@@ -180,7 +184,7 @@ class Tracer(Interpreter):
         args = tuple(self.values(inputs))
         with self.noting_errors():
             result = self.pass_down(op, *inputs)
-        values = trees.map_leaves(lambda y: self.enter(y, "step", inputs[:1]).value, result)
+        values = trees.map_leaves(lambda y: self.enter(y, "step", inputs).value, result)
         if isinstance(op, ops.Write):
             self.note_write(op, self.entry(inputs[0]).owner, args[0], args[1], values)
         else:
@@ -211,9 +215,15 @@ class Tracer(Interpreter):
             result = self.below.call(function, run, args, kwargs)
             self.modules.append((cast(Scope, current_scope.get()), self.values(result)))
             return result
-        if function in _ABOUT_FORM:
+        if function is not_finite:
+            return run(*args)
+        if function in ABOUT_FORM:
             return self.pass_down(self.below.call, function, run, args, kwargs)
-        arguments = self.values((args, kwargs))
+        is_covered = mode.get() is not self  # a transform above needs each op, and may add some of its own
+        if function in (constant, maybe, rarely):
+            is_open = is_covered or len(self.frames) == 1
+            return self.peek(function, args[0]) if is_open else self.below.call(function, run, args, kwargs)
+        arguments, start = self.values((args, kwargs)), clock()
         errors = self.noting_errors()
         self.frames.append(frame := _Frame(self.made))
         try:
@@ -223,10 +233,13 @@ class Tracer(Interpreter):
             returned = None if frame.opaque else self.values(result)
         finally:
             self.frames.pop()
-        if frame.writes:
+        if frame.opaque and frame.steps:
+            self.unseen.append(range(start, clock()))
+        if frame.writes or (is_covered and (frame.steps or not frame.opaque)):
             if frame.opaque:
-                self.obstruct(f"{function.__name__} writes to an array")
+                self.obstruct(f"{function.__name__} {'writes to' if frame.writes else 'takes numbers out of'} an array")
             self.frames[-1].steps += frame.steps
+            self.frames[-1].effects += frame.effects
             return result
         if frame.opaque:
             pairs = zip(trees.leaves((args, kwargs)), trees.leaves(arguments))
@@ -241,6 +254,14 @@ class Tracer(Interpreter):
             step.checks = _shape_may_vary(step) if frame.opaque else any(part.checks for part in frame.steps)
             self.frames[-1].effects += frame.effects
         return result
+
+    def peek(self, question: Any, x: NdArray) -> Any:
+        if question is constant:
+            return x.detach()
+        if question is maybe or unwrap(x).any():
+            return True
+        self.add(unexpected, (self.values(x),), {}, None).checks = True
+        return False
 
     def adopt(self, y: Any, function: Any, frame: _Frame, inputs: Any) -> Any:
         """Give a result of an opaque step a value of its own."""
@@ -272,8 +293,15 @@ class Tracer(Interpreter):
         return owner.origin == "held" and owner.value.number >= self.frames[-1].start
 
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
-        self.obstruct("a backward pass runs")
-        return self.below.rules(run_rule, used)
+        def if_seen(call: Call, copy: Call, grad: Any) -> Sequence[Any]:
+            is_users = isinstance(call.function, Checked)
+            if copy.parents and (is_users or any(call.order in numbers for numbers in self.unseen if numbers)):
+                self.obstruct(
+                    f"a gradient is taken through {call.function.name}, whose rule reads numbers out of an array"
+                )
+            return run_rule(call, copy, grad)
+
+        return self.below.rules(if_seen, used)
 
     def effect(self, what: str, target: Any = None) -> None:
         self.below.effect(what, target)

@@ -6,7 +6,7 @@ a pixel fill a vector. They return transposed views of it, so a chain of kernels
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,16 +100,13 @@ def map_rows(kernel: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
 
 
 def apply_ufunc(ufunc: np.ufunc, *operands: Any, out: NDArray[Any] | None = None) -> Any:
-    """`ufunc(*operands)` into recycled memory and on all threads, if it can be.
-
-    That takes Python numbers, and arrays that are alike in shape, dtype and layout.
-    """
+    """`ufunc(*operands)` into recycled memory and on all threads, if it can be."""
     arrays = [a for a in (*operands, out) if isinstance(a, np.ndarray)]
     first = arrays[0]
     order = buffers.memory_order(first)
     alike = all((a.shape, a.strides, a.dtype) == (first.shape, first.strides, first.dtype) for a in arrays)
     if not (alike and first.transpose(order).flags.c_contiguous):
-        return ufunc(*operands, out=out)
+        return _in_slabs(ufunc, operands) if out is None else ufunc(*operands, out=out)
     flat = [a.transpose(order).reshape(-1) if isinstance(a, np.ndarray) else a for a in operands]
 
     def part(start: int, stop: int) -> list[Any]:
@@ -123,6 +120,33 @@ def apply_ufunc(ufunc: np.ufunc, *operands: Any, out: NDArray[Any] | None = None
 
     parallel(some_elements, y.size, y.size / 2)
     return buffers.undo_order(y, order)
+
+
+def _in_slabs(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
+    """For operands that differ in shape or layout. Each thread takes a range of the outermost axis in memory."""
+    arrays = [a for a in operands if isinstance(a, np.ndarray)]
+    shape, whole = np.broadcast(*arrays).shape, [a for a in arrays if all(a.strides)]
+    orders = [buffers.memory_order(a) for a in whole if a.shape == shape]
+    is_plain = not orders and all(a.flags.c_contiguous for a in whole)
+    if not math.prod(shape) or not shape or not (is_plain or (orders and orders[0] == orders[-1])):
+        return ufunc(*operands)  # NumPy has its own way to choose the layout
+    order = orders[0] if orders else list(range(len(shape)))
+    spread = [np.broadcast_to(a, shape).transpose(order) if isinstance(a, np.ndarray) else a for a in operands]
+
+    def part(start: int, stop: int) -> list[Any]:
+        return [a[start:stop] if isinstance(a, np.ndarray) else a for a in spread]
+
+    y = buffers.empty([shape[axis] for axis in order], ufunc(*part(0, 0)).dtype)
+    parallel(lambda start, stop: ufunc(*part(start, stop), out=y[start:stop]), len(y), y.size / 2)
+    return buffers.undo_order(y, order)
+
+
+def reduce_axes(reducer: Callable[..., Any], x: NDArray[Any], axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`reducer(x, axes)`, where each thread takes a range of the first axis, if that stays and is outermost."""
+    if 0 in axes or reducer is not np.sum or abs(x.strides[0]) < max(map(abs, x.strides)):
+        return reducer(x, axes, keepdims=keepdims)
+    parts = parallel(lambda start, stop: reducer(x[start:stop], axes, keepdims=keepdims), len(x), x.size / 2)
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def sum_rows(matrix: NDArray[Any]) -> Any:

@@ -24,7 +24,7 @@ MOVED = {
     "kaiten.recomputation": ["kaiten.transforms.recomputation"],
     "kaiten.history": ["kaiten.training.history"],
     "kaiten.ranks": ["kaiten.distributed.job", "kaiten.distributed.shares"],
-    "kaiten.transforms": ["kaiten.transforms.derivatives"],
+    "kaiten.transforms": ["kaiten.transforms.derivatives", "kaiten.transforms.jacobians"],
 }
 RENAMED = {"Primitive": "Op"}
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.array import asarray, plain
 from ..core.mode import recording
-from ..support import trees
 from ..support.types import Plain
+from . import containers
 from .derivatives import jvp, vjp
 
 STEP = 1e-6
@@ -32,7 +32,7 @@ def gradcheck(f: Callable[..., Any], *xs: Any, order: int = 1, forward_mode: boo
         raise ValueError(f"gradcheck: order must be at least 1, got {order}")
     with recording(False):
         arguments = tuple(asarray(x) if _is_numbers(x) else x for x in xs)
-        given = trees.leaves(arguments)
+        given = containers.leaves(arguments)
         varies = [np.asarray(plain(x)).dtype.kind in "fc" for x in given]
         if not any(varies):
             raise TypeError("gradcheck: there is no float argument to vary; convert one with .astype(np.float64)")
@@ -40,7 +40,11 @@ def gradcheck(f: Callable[..., Any], *xs: Any, order: int = 1, forward_mode: boo
         def flat(*values: Any) -> list[Any]:
             remaining = iter(values)
             mixed = [next(remaining) if vary else x for x, vary in zip(given, varies)]
-            return [y for y in map(asarray, trees.leaves(f(*trees.rebuild(arguments, mixed)))) if y.dtype.kind in "fc"]
+            return [
+                y
+                for y in map(asarray, containers.leaves(f(*containers.rebuild(arguments, mixed))))
+                if y.dtype.kind in "fc"
+            ]
 
         points = [np.array(plain(x)) for x, vary in zip(given, varies) if vary]
         names = [f"argument {i}" for i, vary in enumerate(varies) if vary]
@@ -56,7 +60,7 @@ def gradcheck(f: Callable[..., Any], *xs: Any, order: int = 1, forward_mode: boo
 
 
 def _is_numbers(x: Any) -> bool:
-    return isinstance(x, list) and all(isinstance(leaf, int | float | complex) for leaf in trees.leaves(x))
+    return isinstance(x, list) and all(isinstance(leaf, int | float | complex) for leaf in containers.leaves(x))
 
 
 def _require_double(x: Plain, name: str) -> None:

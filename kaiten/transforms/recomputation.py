@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,24 +13,34 @@ from ..core.access import is_scalar, maker, on_tape, unwrap
 from ..core.array import NdArray
 from ..core.function import Op
 from ..core.gradients import Pullback, history
-from ..core.interpreter import Interpreter, mode, running
+from ..core.interpreter import EAGER, Interpreter, mode, running, under
 from ..core.mode import is_grad_enabled, recording
-from ..core.random import get_rng_state, set_rng_state
+from ..core.random import generator, get_rng_state
 from ..core.saved import SMALL_BYTES, sample
 from ..core.tape import Call, clock
 from ..core.views import protect
 from ..guards.foreign import numbers_of
 from ..support import trees
-from ..support.interrupts import Finally, Setting
+from ..support.interrupts import Finally, Setting, guarded
 from ..support.types import Plain, Value
 
 _second_run = ContextVar("second_run", default=False)
 
 
 def update_statistic(x: NdArray, values: Plain) -> None:
-    """Overwrite a running statistic, unless it has moved already, in the first run of a function that is recomputed."""
+    """Overwrite a running statistic, unless it has moved already, in the first run of a function that is repeated."""
     if not _second_run.get():
         protect(x)[...] = values
+
+
+@guarded
+def repeating(random_state: dict[str, Any]) -> Generator[None, None, None]:
+    """For a second run of a function: it gets the first one's draws, and leaves running statistics alone."""
+    state = under(EAGER, generator).bit_generator
+    present = state.state
+    with Finally(lambda: setattr(state, "state", present)), Setting(_second_run, True):
+        state.state = random_state
+        yield
 
 
 def recompute(f: Callable[..., Any], *xs: Any) -> Any:
@@ -106,17 +116,16 @@ class Recompute(Op):
         arrays = [
             x if call.is_recorded else on_tape(x, parent) for x, parent in zip(call.inputs[: self.count], parents)
         ]
-        present = get_rng_state()
-        with Finally(lambda: set_rng_state(present)), Setting(_second_run, True):
-            set_rng_state(self.random_state)
-            again = self.run(arrays)
+        with repeating(self.random_state):
+            # As in the first run, no interpreter follows the values: they are older than any that does now.
+            again = under(EAGER if mode.get().follows_values else mode.get(), self.run, arrays)
         if again.fingerprint != self.fingerprint or again.outside != parents[self.count :]:
             raise RuntimeError(
                 "recompute: the function did something else the second time. A parameter, a variable or a mode that "
                 "it uses was changed before backward, or it draws from a generator of its own"
             )
         targets = [target for target, need in zip([*again.arguments, *again.outside], call.needs) if need and target]
-        grads = iter(Pullback(again.tracked, targets, again.start).travelling(grad, call.is_recorded))
+        grads = iter(Pullback(again.tracked, targets, again.start).travelling(grad, is_grad_enabled()))
         return tuple(next(grads) if need else None for need in call.needs)
 
 

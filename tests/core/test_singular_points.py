@@ -145,3 +145,11 @@ def test_what_has_no_derivative_is_refused(f, x, message):
 
 def test_a_badly_scaled_determinant_in_forward_mode():
     close(kt.jvp(np.linalg.det, (np.diag([1e9, 1, 1, 1]),), (np.diag([1.0, 0, 0, 0]),))[1], 1)
+
+
+def test_a_use_of_one_factor_is_no_use_of_the_other():
+    x, a = kt.array([-1.0, 4], requires_grad=True), kt.array([1.0, 1], requires_grad=True)
+    with np.errstate(invalid="ignore"):
+        root, other = np.sqrt(x), np.sin(a)
+    ((a * root)[1] + other.sum()).backward()
+    assert x.grad.tolist() == [0, 0.25]

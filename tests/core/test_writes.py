@@ -126,3 +126,10 @@ def test_filling_row_by_row_copies_the_whole_array_a_fixed_number_of_times(diffe
     (copies, memory), (more_copies, more_memory) = full_size_work(30), full_size_work(120)
     assert more_copies == copies
     assert more_memory < 6 * memory
+
+
+def test_one_number_is_added_at_repeated_rows():
+    v, y = kt.array(2.0, requires_grad=True), kt.array(np.zeros((2, 3)))
+    np.add.at(y, np.array([1, 1]), v)
+    y.sum().backward()
+    assert y.tolist() == [[0, 0, 0], [4, 4, 4]] and v.grad == 6

@@ -105,7 +105,7 @@ def test_writes_masks_and_draws_are_replayed(f):
         (lambda x: x * float(x[0]), "float"),
         (lambda x: x * np.asarray(x > 0), "plain array"),
         (lambda x: [x, -x][x.argmax()], "indexing a list"),
-        (lambda x: kt.grad(np.sum)(x), "requires_grad"),
+        (lambda x: kt.array(x, requires_grad=True), "requires_grad"),
     ],
 )
 def test_what_a_program_cannot_repeat_is_reported_with_its_line(f, cause):

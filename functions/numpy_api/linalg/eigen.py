@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, plain
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import choice
 from kaiten.support.types import Plain, Value
@@ -27,11 +28,11 @@ SVDResult: Any = type(np.linalg.svd(np.zeros((0, 0))))
 
 def _largest(x: Value) -> Any:
     """The largest magnitude in each matrix."""
-    return np.abs(plain(x)).max((-2, -1), keepdims=True)
+    return np.abs(constant(x)).max((-2, -1), keepdims=True)
 
 
 def _is_negligible(gaps: Value, values: Value) -> Any:
-    return np.abs(plain(gaps)) <= 100 * precision(values) * _largest(values[..., None])
+    return np.abs(constant(gaps)) <= 100 * precision(values) * _largest(values[..., None])
 
 
 def _over_gaps(op: str, turns: Value, values: Value, both_used: Callable[[], Plain], *vector_grads: Value) -> Value:
@@ -41,7 +42,7 @@ def _over_gaps(op: str, turns: Value, values: Value, both_used: Callable[[], Pla
     """
     gaps = values[..., None, :] - values[..., None]
     level = _is_negligible(gaps, values)
-    if (tied := level & ~np.eye(values.shape[-1], dtype=bool)).any():
+    if rarely(tied := level & ~np.eye(values.shape[-1], dtype=bool)):
         size = sum(map(_largest, vector_grads))
         mixes = np.abs(plain(turns)) > math.sqrt(precision(values)) * size
         if (tied & (mixes | both_used()[..., None])).any():
@@ -56,9 +57,9 @@ def _with_vectors(used: Used) -> Callable[[], Plain]:
 
 
 def _values_only(used: Used, *vector_grads: Value) -> bool:
-    return not any(grad.any() for grad in vector_grads) and not any(
-        part.any() for part in used() if part.ndim == vector_grads[0].ndim
-    )
+    if any(rarely(grad != 0) for grad in vector_grads):
+        return False
+    return not any(rarely(part) for part in used() if part.ndim == vector_grads[0].ndim)
 
 
 def _on_diagonal(values: Value) -> Value:
@@ -144,14 +145,14 @@ class Svd(Factorisation):
 
         def divided(x: Value, divisors: Value) -> Value:
             zero = _is_negligible(divisors, s)
-            if (zero & (np.abs(plain(x)) > math.sqrt(precision(s)) * (_largest(u_grad) + _largest(v_grad)))).any():
+            if rarely(zero & (np.abs(constant(x)) > math.sqrt(precision(s)) * (_largest(u_grad) + _largest(v_grad)))):
                 raise undefined("svd", "a singular value is zero, and the result depends on its vectors")
             return np.where(zero, 0, x / np.where(zero, 1, divisors))
 
         # A zero value's vectors are tied with those outside the factors, or with their own opposites.
         vanishes = _is_negligible(s[..., None, :], s)[..., 0, :]
-        in_use = vanishes & both_used() if vanishes.any() else vanishes
-        if (in_use.sum(-1) > (u.shape == v.shape and u.dtype.kind != "c")).any():
+        in_use = vanishes & both_used() if rarely(vanishes) else vanishes
+        if rarely(in_use.sum(-1) > (u.shape == v.shape and u.dtype.kind != "c")):
             raise undefined("svd", "a singular value is zero, and the result depends on its vectors")
 
         left, right = adjoint(u) @ u_grad, adjoint(v) @ v_grad

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, plain
+from kaiten.core.array import NdArray
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.tape import Call
 from kaiten.support.types import Plain, Value
 
@@ -43,8 +44,8 @@ class Qr(Factorisation):
     def gradient(self, used: Used, q: Value, r: Value, q_grad: Value, r_grad: Value) -> Value:
         rank = r.shape[-1]
         (q, q_grad), r, r_grad = fold_complement("qr", q, q_grad, rank), r[..., :rank, :], r_grad[..., :rank, :]
-        pivots, lengths = np.abs(np.linalg.diagonal(plain(r))), np.linalg.norm(plain(r), axis=-2)
-        if (pivots <= 10 * precision(r) * lengths).any():
+        pivots, lengths = np.abs(np.linalg.diagonal(constant(r))), np.linalg.norm(constant(r), axis=-2)
+        if rarely(pivots <= 10 * precision(r) * lengths):
             raise undefined("qr", "the leading columns are linearly dependent")
         middle = hermitian("qr", r @ adjoint(r_grad) - adjoint(q_grad) @ q, lower=True)
         return _divide_by_adjoint(q_grad + q @ middle, r)

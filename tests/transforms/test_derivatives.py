@@ -172,3 +172,9 @@ def test_a_work_buffer_does_not_put_later_results_on_the_tape():
 
     for _ in range(3):
         np.testing.assert_array_equal(kt.grad(f)(np.array([1.0, 2])), np.array([2.0, 4]), strict=True)
+
+
+def test_a_batched_jacobian_through_recompute():
+    x = np.arange(12.0).reshape(1, 12)
+    jacobian = kt.jacobian(lambda x: kt.recompute(lambda x: kt.functions.max_pool1d(x, 2), x))(x)
+    np.testing.assert_array_equal(jacobian[0, :, 0], np.eye(12)[1::2])

@@ -167,7 +167,7 @@ def _matmul(op: MatMul, batch: Batch) -> Any:
     if not batch.mapped[0] and a.ndim == 2:
         return op(_rows(b.mT), a.T).reshape(*b.shape[:-2], b.shape[-1], len(a)).mT
     a, b = batch.aligned(batch.result.ndim)
-    if a.shape[-1] > 1 or b.shape[-1] >= 16:
+    if a.shape[-1] != 1 or b.shape[-1] >= 16:
         return op(a, b)
     return (b.mT * a.mT).mT if b.shape[-1] < a.shape[-2] else a * b  # outer products, with the longer side innermost
 

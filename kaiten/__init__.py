@@ -5,8 +5,8 @@ from pathlib import Path as _Path
 
 from .core.array import NdArray, array, asarray
 from .core.function import Function
-from .core.mode import is_grad_enabled, no_grad
 from .core.random import get_rng_state, seed, set_rng_state
+from .core.recording import is_grad_enabled, no_grad
 from .core.tape import Call
 from .guards.debugging import debug
 from .runtime.threads import get_num_threads, set_num_threads

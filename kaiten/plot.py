@@ -12,7 +12,7 @@ import numpy as np
 from .core.access import maker
 from .core.array import asarray
 from .core.gradients import history as calls_behind
-from .core.mode import no_grad, recording
+from .core.recording import no_grad, recording
 from .functions import _ops
 from .guards.arguments import choice, class_labels, integer
 from .nn import Module

@@ -9,7 +9,7 @@ import numpy as np
 
 from kaiten.core.access import maker
 from kaiten.core.array import NdArray
-from kaiten.core.mode import recording
+from kaiten.core.recording import recording
 from kaiten.core.views import protect
 from kaiten.guards.arguments import number
 from kaiten.guards.debugging import check_update, is_debugging

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray, plain
-from kaiten.core.mode import is_grad_enabled
 from kaiten.core.peeking import constant
+from kaiten.core.recording import is_grad_enabled
 from kaiten.guards.arguments import axes_of, inexact
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes

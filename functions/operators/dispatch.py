@@ -14,7 +14,7 @@ from kaiten.core import views
 from kaiten.core.access import is_scalar
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import mode
-from kaiten.core.mode import is_grad_enabled
+from kaiten.core.recording import is_grad_enabled
 from kaiten.core.table import FUNCTIONS, UFUNCS, provides
 from kaiten.core.views import read_only
 from kaiten.guards import foreign

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from kaiten.core.access import is_scalar
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.kinds import Selecting
 from kaiten.core.sums import zeros
 from kaiten.core.tape import Call
+from kaiten.core.views import Viewing
 from kaiten.support.types import Plain, Value
 
 
@@ -27,6 +29,25 @@ class Take(Selecting):
     def backward(self, call: Call, grad: Value) -> Any:
         """the elements that were picked get g, and the others 0"""
         return Put(adds=True)(zeros(grad, call.input_shape(), grad.dtype), grad, *call.inputs[1:])
+
+
+class TakeInPlace(Take):
+    """A `Take` whose result, for single integers, lies in the memory of `x`."""
+
+    name = "take"
+
+    def forward(self, call: Call, x: Plain, *indices: Plain) -> Any:
+        return x[tuple(index[()] for index in indices)]
+
+
+class RowAt(Viewing):
+    """The view `x[i, j, ...]`, for single integers that an interpreter follows. It is never itself on the tape."""
+
+    def __init__(self, indices: Sequence[NdArray]) -> None:
+        self.indices = indices
+
+    def made_from(self, x: NdArray) -> NdArray:
+        return TakeInPlace()(x, *self.indices)
 
 
 class Put(Selecting):
@@ -71,7 +92,9 @@ def gather(x: NdArray, key: Any) -> Any:
     sliced: Any = x[tuple(slice(None) if i in places else part for i, part in enumerate(parts))]
     dots = next((i for i, part in enumerate(parts) if part is Ellipsis), len(parts))
     axes = [i if i < dots else sliced.ndim - len(parts) + i for i in places]
-    y: Any = Take()(np.moveaxis(sliced, axes, range(len(axes))), *[parts[i] for i in places])
+    source, indices = np.moveaxis(sliced, axes, range(len(axes))), [parts[i] for i in places]
+    is_view = source.ndim > len(axes) and all(isinstance(i, NdArray) and is_scalar(i) for i in indices)
+    y: Any = RowAt(indices)(source) if is_view else Take()(source, *indices)
     if not axes[0] or places[-1] - places[0] >= len(places):  # NumPy's rule for arrays that are not side by side
         return y
     count = y.ndim - sliced.ndim + len(axes)

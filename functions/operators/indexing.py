@@ -18,7 +18,7 @@ from kaiten.core.tape import Call
 from kaiten.support.trees import leaves
 from kaiten.support.types import ArrayLike, Plain, Value
 
-from .gathering import gather, scatter
+from .gathering import RowAt, gather, scatter
 
 _IMMUTABLE = (int, type(None), type(Ellipsis))
 
@@ -127,6 +127,8 @@ class Write(Routing):
             return type(self)(first.where)
         if not all(step.whole_elements for step in steps):
             raise ValueError("cannot record a write through .real or .imag of another array; assign whole elements")
+        if any(isinstance(step, RowAt) for step in steps):
+            return _Scattering(self, steps)
         where = Index(memory.positions(steps, self.where.key))
         where.repeats = self.where.repeats
         return type(self)(where)
@@ -171,6 +173,21 @@ class AddAt(Write):
         value gets g where it was added
         """
         return _HandedOn(grad) if call.owns_grad else grad, call.parents[1] and self.value_gradient(call, grad)
+
+
+class _Scattering(Write):
+    """A write through a view whose place an interpreter follows. It is done as other ops."""
+
+    def __init__(self, write: Write, steps: list[views.Viewing]) -> None:
+        self.where, self.write, self.steps = Index(...), write, steps
+
+    def __call__(self, *inputs: Any) -> NdArray:
+        base, value = inputs
+        positions = asarray(np.arange(base.size).reshape(base.shape))
+        for step in self.steps:
+            positions = step.made_from(positions)
+        changed = scatter(base.reshape(-1), positions[self.write.where.key], value, isinstance(self.write, AddAt))
+        return SetItem(self.where)(base, changed.reshape(base.shape))
 
 
 def _is_computed(key: Any) -> bool:

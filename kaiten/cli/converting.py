@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import formats
-from ..core.mode import no_grad
+from ..core.recording import no_grad
 from ..formats import checkpoint
 from ..support.interrupts import errstate
 from .models import load_net

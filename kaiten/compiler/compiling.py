@@ -15,7 +15,7 @@ from ..core.access import is_scalar, unwrap
 from ..core.array import NdArray, wrap
 from ..core.gradients import tracked
 from ..core.interpreter import EAGER, mode
-from ..core.mode import is_grad_enabled
+from ..core.recording import is_grad_enabled
 from ..core.tape import clock
 from ..guards.user_function import Checked
 from ..nn import Module

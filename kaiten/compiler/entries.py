@@ -12,8 +12,8 @@ from ..core.array import NdArray
 from ..core.backend import private_copy
 from ..core.gradients import pull
 from ..core.kinds import Selecting
-from ..core.mode import is_grad_enabled
 from ..core.peeking import maybe
+from ..core.recording import is_grad_enabled
 from ..core.tape import Call
 from ..guards.unused import Usage, used
 from ..support.trees import leaves

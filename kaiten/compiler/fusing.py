@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.access import maker, on_tape, unwrap
 from ..core.array import plain, wrap
-from ..core.mode import recording
+from ..core.recording import recording
 from ..core.tape import Call, clock
 from ..program.steps import Step, Value
 from ..runtime import buffers

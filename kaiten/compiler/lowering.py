@@ -12,7 +12,7 @@ from ..core.access import maker, on_tape, unwrap
 from ..core.array import NdArray, plain, wrap
 from ..core.function import OPERANDS, RECORDER, Op
 from ..core.interpreter import running
-from ..core.mode import for_rules, recording
+from ..core.recording import for_rules, recording
 from ..core.sums import Part
 from ..core.tape import Call, run_rule, walk
 from ..core.views import Detach

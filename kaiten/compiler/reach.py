@@ -30,7 +30,7 @@ import numpy as np
 from .. import functions
 from ..core.access import is_borrowed, unwrap
 from ..core.array import NdArray
-from ..core.mode import no_grad
+from ..core.recording import no_grad
 from ..nn import Module
 from . import trust
 from .bytecode import names_in

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray
-from ..core.mode import is_grad_enabled
+from ..core.recording import is_grad_enabled
 from ..core.tape import clock
 from ..core.views import protect
 from ..program.steps import Diverged, Program, Step, Value, expanded, fill, needed

@@ -14,7 +14,7 @@ from ..support.types import ArrayLike, Plain
 from .backend import private_copy
 from .interpreter import mode
 from .methods import ArrayMethods
-from .mode import for_rules
+from .recording import for_rules
 from .sums import conjugate, starting_gradient
 from .table import METHODS
 from .tape import Call, clock, run_rule, walk
@@ -101,12 +101,14 @@ class NdArray(ArrayMethods):
         totals: dict[NdArray, Plain] = {}
 
         def collect() -> None:
+            arrived = []
             for call, grad, owned in walk(seeds, mode.get().rules(run_rule, seeds)):
                 visited.append(call)
                 x = call.holder and call.holder()  # the array that this call made, if anyone still holds it
                 if x is not None and x._call is not None:
-                    grad = conjugate(grad if owned and not call.parents else private_copy(grad))
-                    totals[x] = x._added_to_grad(grad, totals.get(x, x._grad))
+                    arrived.append((x, conjugate(grad if owned and not call.parents else private_copy(grad))))
+            for x, grad in arrived:
+                totals[x] = x._added_to_grad(grad, totals.get(x, x._grad))
 
         def store() -> None:  # only once the whole walk has succeeded, so that an error changes nothing
             for x, total in totals.items():

@@ -11,7 +11,7 @@ from ..support.types import ArrayLike, Value
 from .access import operand
 from .array import NdArray, link, wrap
 from .interpreter import EAGER, Interpreter, mode
-from .mode import paused
+from .recording import paused
 from .saved import save
 from .table import METHODS
 from .tape import Call

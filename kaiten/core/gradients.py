@@ -12,8 +12,8 @@ from .access import is_shared, maker, on_tape
 from .array import NdArray, asarray, wrap
 from .backend import private_copy
 from .interpreter import mode
-from .mode import for_rules, is_grad_enabled
 from .outputs import SavedOutputs, link_output
+from .recording import for_rules, is_grad_enabled
 from .saved import Saved
 from .sums import Part, conjugate
 from .tape import Call, OpenCall, Seeds, opened, run_rule, walk

@@ -11,7 +11,7 @@ from numpy import ndarray  # `np.ndarray` is a slow look-up, and this is the hot
 
 from ..support.types import Shape, Value
 from .interpreter import mode
-from .mode import paused
+from .recording import paused
 from .saved import Released
 from .sums import accumulate, is_ours
 

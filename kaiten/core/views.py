@@ -25,7 +25,7 @@ from .access import on_tape
 from .array import NdArray, asarray, plain
 from .interpreter import mode
 from .kinds import Routing
-from .mode import paused, recording
+from .recording import paused, recording
 from .saved import Saved
 from .table import provides
 from .tape import Call
@@ -114,7 +114,7 @@ class View:
             latest = self.memory.whole()
             with recording(self.attached):
                 for step in self.steps():
-                    latest = mode.get().apply(step, [latest])
+                    latest = step.made_from(latest)
             call, x._identity = latest._call, latest._identity
         if self.attached:
             if self.source is not None and x._call is not None:
@@ -138,9 +138,11 @@ class Viewing(Routing):
 
     whole_elements = True  # false for a view of part of each element, such as `.real`
 
+    def made_from(self, x: NdArray) -> NdArray:
+        return mode.get().apply(self, [x])  # type: ignore[no-any-return]
+
     def __call__(self, *inputs: ArrayLike) -> NdArray:
-        x = asarray(inputs[0])
-        y: NdArray = mode.get().apply(self, [x])
+        y = self.made_from(x := asarray(inputs[0]))
         if not y._scalar and (y._array is x._array or np.may_share_memory(y._array, x._array)):
             if x._scalar:  # NumPy has no views of a scalar
                 y = y.copy()

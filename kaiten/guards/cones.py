@@ -18,8 +18,8 @@ from ..core.array import NdArray, asarray, plain
 from ..core.gradients import Pullback, history, opener
 from ..core.interpreter import mode
 from ..core.kinds import Selecting
-from ..core.mode import is_grad_enabled
 from ..core.peeking import maybe, rarely
+from ..core.recording import is_grad_enabled
 from ..core.saved import Unavailable
 from ..core.tape import Call
 from ..support.interrupts import errstate

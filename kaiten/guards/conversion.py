@@ -11,7 +11,7 @@ from ..core.access import maker
 from ..core.array import NdArray
 from ..core.gradients import history
 from ..core.interpreter import mode
-from ..core.mode import is_grad_enabled
+from ..core.recording import is_grad_enabled
 from ..core.table import provides
 from ..core.tape import Call
 from .foreign import is_pandas_writing

@@ -104,7 +104,7 @@ class Debugger(Interpreter):
         def checked(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
             arrived = [np.array(part) for part in _numbers(grad)]  # the rule may overwrite them
             # Finite gradients can still overflow as they are added up, summed over a broadcast, or cast.
-            if (sender := senders.pop(call, None)) and (found := _first_made(arrived[0], _old_grad(call), True)):
+            if (sender := senders.pop(call, None)) and (found := _first_made(arrived[0], [], True)):
                 raise FloatingPointError(
                     f"the gradient of an input of {sender.function.name} became {found[0]} at element {found[1]}, as "
                     f"its parts were added up in {call.dtype}{_place(_origins.get(sender))}"
@@ -123,12 +123,6 @@ class Debugger(Interpreter):
             return grads
 
         return checked
-
-
-def _old_grad(call: Call) -> list[Any]:
-    """The `.grad` of a leaf, which `backward` has added to the arriving gradient by the time that a rule sees it."""
-    x = None if call.parents or not call.holder else call.holder()
-    return [] if x is None or x.grad is None or x.shape != call.shape else [x.grad]
 
 
 def _cause(call: Call, position: int, value: Any, index: tuple[int, ...]) -> str:

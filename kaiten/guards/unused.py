@@ -22,8 +22,8 @@ from ..core.array import NdArray, asarray, plain
 from ..core.gradients import opener
 from ..core.interpreter import Interpreter, install, mode
 from ..core.kinds import AlongAxis, Bilinear, Local, Routing, Selective
-from ..core.mode import for_rules
 from ..core.peeking import maybe, not_finite
+from ..core.recording import for_rules
 from ..core.saved import Unavailable
 from ..core.sums import Part
 from ..core.tape import Call, RunRule, Seeds, walk

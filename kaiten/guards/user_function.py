@@ -13,8 +13,8 @@ from ..core.array import NdArray, asarray, plain
 from ..core.backend import private_copy
 from ..core.function import OUTPUT, Function, Op
 from ..core.interpreter import EAGER, mode, running
-from ..core.mode import is_grad_enabled
 from ..core.peeking import rarely
+from ..core.recording import is_grad_enabled
 from ..core.table import provides
 from ..core.tape import Call
 from ..core.views import read_only

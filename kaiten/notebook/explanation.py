@@ -15,7 +15,7 @@ from ..core.array import NdArray, asarray, plain
 from ..core.function import OUTPUT
 from ..core.gradients import run_any_rule
 from ..core.interpreter import mode
-from ..core.mode import for_rules
+from ..core.recording import for_rules
 from ..core.saved import Released
 from ..core.sums import Part, accumulate, conjugate, starting_gradient
 from ..core.tape import Call, RunRule, walk

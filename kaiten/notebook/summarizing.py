@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from .. import functions as F
-from ..core.mode import no_grad
+from ..core.recording import no_grad
 from ..guards.arguments import integer
 from ..nn import Module
 from ..program.steps import Program, Step, expanded, values_in

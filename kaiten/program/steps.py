@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.array import NdArray, asarray
 from ..core.function import Function
-from ..core.mode import is_grad_enabled, recording
+from ..core.recording import is_grad_enabled, recording
 from ..support import trees
 from ..support.lines import Line, users_line
 from ..support.scope import Scope, ScopeNames
@@ -179,6 +179,7 @@ class Program:
     _arguments: Any  # the examples, with a Value in place of each array
     _overwrites: list[Obstacle]  # writes to the inputs
     _modules: list[tuple[Scope, Any]]  # each run of a module with its result, in the order in which they ended
+    _untaped: Sequence[Obstacle] = ()  # what the steps repeat rightly only for inputs that are tracked as these were
 
     @property
     def outputs(self) -> list[Value]:
@@ -196,6 +197,8 @@ class Program:
         found, wanted = ([f"{x.dtype}{x.shape}" for x in arrays] for arrays in (given, self.inputs))
         if found != wanted:
             raise ValueError(f"this program was traced for {', '.join(wanted)}, but was given {', '.join(found)}")
+        if self._untaped and any(x.requires_grad > value.tracked for x, value in zip(given, self.inputs)):
+            raise ValueError(f"this program was traced for untracked arrays and needs such, because {self._untaped[0]}")
         arrays: dict[Value, Any] = dict(zip(self.inputs, given))
         for step in expanded(self.steps):
             step.run(arrays)

@@ -15,11 +15,11 @@ from ..core.access import is_borrowed, is_scalar, unwrap
 from ..core.array import NdArray, asarray, wrap
 from ..core.function import Op
 from ..core.interpreter import BRANCH, Interpreter, mode, running
-from ..core.mode import is_grad_enabled, no_grad
 from ..core.peeking import constant, maybe, not_finite, rarely
+from ..core.recording import is_grad_enabled, no_grad
 from ..core.table import FUNCTIONS
 from ..core.tape import Call, RunRule, Seeds, clock
-from ..core.views import identity
+from ..core.views import Detach, Viewing, identity
 from ..guards.user_function import Checked
 from ..nn import Module
 from ..support import trees
@@ -75,9 +75,8 @@ def record(f: Callable[..., Any], args: Any, kwargs: Any, active: Tracer | None 
     with running(active):
         result = f(*args, **kwargs)
         returned = active.values(result)
-    return Program(
-        inputs, active.frames[0].steps, returned, active.obstacles, arguments, active.overwrites, active.modules
-    ), result
+    notes = active.overwrites, active.modules, active.untaped
+    return Program(inputs, active.frames[0].steps, returned, active.obstacles, arguments, *notes), result
 
 
 def _shape_may_vary(step: Step) -> bool:
@@ -98,6 +97,7 @@ class _Owner:
     value: Value
     origin: str  # "input", "held" or "step"
     shared_blindly: bool = False  # true if an opaque step returned a view of it
+    detached: bool = False  # true if it has a view that is off the tape
 
 
 class _Entry(NamedTuple):
@@ -129,7 +129,9 @@ class Tracer(Interpreter):
         self.unseen = [range(clock())]  # the numbers of the calls whose settings or stacks a replay might not have
         self.obstacles: list[Obstacle] = []
         self.overwrites: list[Obstacle] = []
+        self.untaped: list[Obstacle] = []
         self.modules: list[tuple[Scope, Any]] = []
+        self.was_recording = is_grad_enabled()
 
     def enter(self, x: NdArray, origin: str, inputs: Any = ()) -> _Entry:
         """Give `x` a new Value. It may lie in the memory of one of `inputs`."""
@@ -137,6 +139,8 @@ class Tracer(Interpreter):
         arrays = [a for a in trees.leaves(inputs) if isinstance(a, NdArray)]
         if origin == "step":  # what is tracked only for a transform inside the function is not so in a replay
             value.tracked &= any(self.entry(a).value.tracked for a in arrays)
+            if x.requires_grad and not (value.tracked or self.untaped):
+                self.untaped.append(Obstacle("a derivative is taken", users_line()))
         if origin == "held":
             value.fixed = is_borrowed(x) and not value.tracked
             value.held = wrap(self.frozen(unwrap(x))) if value.fixed else x
@@ -169,7 +173,7 @@ class Tracer(Interpreter):
         return trees.map_leaves(convert, tree)
 
     def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
-        records = is_grad_enabled() or not any(x.tracked for x in values_in((args, kwargs)))
+        records = is_grad_enabled() or not (self.was_recording or any(x.tracked for x in values_in((args, kwargs))))
         step = Step(op, args, kwargs, result, records, current_scope.get(), users_line())
         self.frames[-1].steps.append(step)
         return step
@@ -189,6 +193,8 @@ class Tracer(Interpreter):
             self.note_write(op, self.entry(inputs[0]).owner, args[0], args[1], values)
         else:
             self.add(op, args, {}, values).checks = isinstance(op, Checked)
+        if isinstance(op, Detach) or (isinstance(op, Viewing) and self.was_recording and not is_grad_enabled()):
+            self.entry(inputs[0]).owner.detached = True
         return result
 
     def note_write(self, op: ops.Write, owner: _Owner, old: Value, value: Any, new: Value) -> None:
@@ -200,6 +206,8 @@ class Tracer(Interpreter):
             self.overwrites.append(Obstacle("an argument is written to", users_line(), owner.value))
         if owner.origin == "held" or (old.tracked and not is_grad_enabled()):
             self.obstruct("an array from outside the function, or a tracked one under no_grad, is written to")
+        if owner.detached or (self.was_recording and not is_grad_enabled()):
+            self.untaped.append(Obstacle("an array is written to under no_grad, or once it is detached", users_line()))
         if owner.shared_blindly:
             self.obstruct("an array is written to that shares its memory in a way that a trace cannot follow")
         for frame in self.frames[1:]:

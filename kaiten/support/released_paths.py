@@ -16,6 +16,7 @@ MOVED = {
     "kaiten.core.gradients": ["kaiten.transforms.derivatives"],
     "kaiten.core.indexing": ["kaiten.functions.operators.indexing"],
     "kaiten.core.matmul": ["kaiten.functions.operators.matmul"],
+    "kaiten.core.mode": ["kaiten.core.recording"],
     "kaiten.core.primitive": ["kaiten.core.kinds", "kaiten.core.function"],
     "kaiten.core.shapes": ["kaiten.functions.operators.shapes"],
     "kaiten.core.tracing": ["kaiten.support.lines"],

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray, asarray
-from ..core.mode import recording
+from ..core.recording import recording
 from ..data import Batches
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job

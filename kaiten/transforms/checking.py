@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.array import asarray, plain
-from ..core.mode import recording
+from ..core.recording import recording
 from ..support.types import Plain
 from . import containers
 from .derivatives import jvp, vjp

@@ -5,6 +5,7 @@ A dataclass's field is left as it is if it holds no array or number, is a bool, 
 
 import copy
 import dataclasses
+import functools
 import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -46,6 +47,14 @@ def rebuild(tree: Any, values: Iterable[Any]) -> Any:
     if isinstance(tree, list | tuple):
         return tree._make(new.values()) if hasattr(tree, "_make") else type(tree)(new.values())
     result = copy.copy(tree)  # its `__post_init__` need not hold for a gradient
+    for name in getattr(tree, "__dict__", {}).keys() - {f.name for f in dataclasses.fields(tree)} if new else ():
+        if isinstance(getattr(type(tree), name, None), functools.cached_property):
+            del vars(result)[name]
+        elif any(map(_is_numeric, leaves(getattr(tree, name)))):
+            raise TypeError(
+                f"{type(tree).__name__}.{name} is no field, so it would not follow the fields that it may be computed "
+                'from; make it a property or, if it is a constant, a field with metadata={"static": True}'
+            )
     for name, value in new.items():
         object.__setattr__(result, name, value)
     return result

@@ -22,8 +22,8 @@ from ..core.access import as_scalar, is_borrowed, is_saved, is_scalar, is_shared
 from ..core.array import NdArray, array, asarray, wrap
 from ..core.gradients import Pullback, history, tracked
 from ..core.interpreter import mode, running
-from ..core.mode import is_grad_enabled, recording
 from ..core.random import get_rng_state
+from ..core.recording import is_grad_enabled, recording
 from ..core.sums import starting_gradient
 from ..core.tape import Call, clock
 from ..guards import conversion, foreign

@@ -23,8 +23,8 @@ from ..core.function import Op
 from ..core.gradients import opener, pull, run_any_rule, tracked
 from ..core.interpreter import mode
 from ..core.kinds import Bilinear, Elementwise, Routing, Selective
-from ..core.mode import for_rules, is_grad_enabled
 from ..core.peeking import rarely
+from ..core.recording import for_rules, is_grad_enabled
 from ..core.sums import accumulate, zeros
 from ..core.tape import Call, RunRule, Seeds, clock
 from ..core.views import Viewing, identity, write

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..core import interpreter
 from ..core.array import NdArray, asarray
-from ..core.mode import recording
 from ..core.peeking import constant, rarely
 from ..core.random import get_rng_state
+from ..core.recording import recording
 from ..guards.arguments import choice
 from ..guards.unused import has_nan
 from .containers import leaves, rebuild
@@ -94,6 +94,11 @@ def _by_tangents(f: Any, xs: Sequence[Any], has_aux: bool, state: Any) -> tuple[
             pushed = Pushed("jacobian", f, xs, [*map(asarray, directions)], has_aux)
         if has_nan(pushed.tangents):
             raise NeedsTape
+        if any(rarely((constant(a) != constant(b)) & (a == a)) for a, b in zip(pushed.outputs, first.outputs)):
+            raise ValueError(
+                'jacobian: mode="forward" runs f several times, and its result has changed; draw its random numbers '
+                'outside it, or use mode="auto"'
+            )
         return [asarray(t) for t in pushed.finished_tangents()]
 
     given = [converted("jacobian", x, "an argument") for x in leaves(tuple(xs))]
@@ -150,7 +155,7 @@ def _blocks(passing: Any, xs: Sequence[Any], ys: Sequence[Any], is_forward: bool
                 if len(_units(others[o])) == 1:
                     rows = real + 1j * imaginary
                 else:
-                    _check_holomorphic(constant(real), constant(imaginary))
+                    _check_holomorphic(constant(real), constant(imaginary), is_forward)
                     rows = real if is_forward else real.conj()
             rows = np.moveaxis(rows, 0, -1) if is_forward and rows.ndim > 1 else rows
             dtype = np.result_type(_dtype(x), 1j) if y.dtype.kind == "c" else _dtype(x)
@@ -159,9 +164,12 @@ def _blocks(passing: Any, xs: Sequence[Any], ys: Sequence[Any], is_forward: bool
         return [[block(i, k) for k in range(len(xs))] for i in range(len(ys))]
 
 
-def _check_holomorphic(real: Any, imaginary: Any) -> None:
-    """The Cauchy-Riemann equations, for the passes with the units 1 and 1j."""
-    if real.size and rarely(abs(imaginary - 1j * real) > math.sqrt(np.finfo(real.dtype).eps) * abs(real).max()):
+def _check_holomorphic(real: Any, imaginary: Any, is_forward: bool) -> None:
+    """The Cauchy-Riemann equations, for the passes with the units 1 and 1j. Each result has a scale of its own."""
+    if not real.size:
+        return
+    eps, scales = np.finfo(real.dtype).eps, abs(real).max(0 if is_forward else (*range(1, real.ndim),), keepdims=True)
+    if rarely(abs(imaginary - 1j * real) > math.sqrt(eps) * scales + 64 * eps * scales.max()):
         raise TypeError(
             "jacobian: a complex result is not holomorphic in a complex argument, so no one complex number is its "
             "derivative; return its .real and .imag"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..core.function import Function, Op
 from ..core.gradients import differentiate, run_any_rule
 from ..core.interpreter import EAGER, Interpreter, mode, running
 from ..core.kinds import Local
-from ..core.mode import for_rules, is_grad_enabled, recording
+from ..core.recording import for_rules, is_grad_enabled, recording
 from ..core.sums import accumulate, zeros
 from ..core.tape import Call
 from ..core.views import read_only
@@ -135,11 +136,15 @@ def rule_in_a_loop(copy: Call, grad: Any) -> Sequence[Any]:
 
 
 class Ticketed(Checked):
-    """A user's Function under vmap. Each example has a stack of its own, whose number is one more output."""
+    """A user's Function under vmap. Each example has a stack of its own, whose number is one more output.
+
+    What `forward` has left on the Function itself is kept for each example too.
+    """
 
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self.stacks: list[list[Any]] = []
+        self.states: dict[int, Function] = {}
 
     def keeps(self, call: Call) -> list[int]:
         return [*super().keeps(call), -1]
@@ -151,7 +156,10 @@ class Ticketed(Checked):
     def forward(self, call: Call, *inputs: Plain) -> Any:
         own = Call(self, [call] * len(inputs))  # the stack is wanted even if this level is not tracked
         own.parents = own.parents if not any(call.parents) else call.parents
+        before = [*vars(self.function).values()]
         result = super().forward(own, *inputs)
+        if not self.stacks or [*map(id, before)] != [*map(id, vars(self.function).values())]:
+            self.states[len(self.stacks)] = shallow_copy(self.function)
         self.has_several = type(result) is tuple
         self.stacks.append(own.stack)
         return *outputs_of(result), np.intp(len(self.stacks) - 1)
@@ -160,6 +168,8 @@ class Ticketed(Checked):
         """Set `call` up as the user's rules expect it, and return `values` less the ticket's."""
         *ys, ticket = call.output
         call.stack = self.stacks[int(ticket)] if any(self.stacks) else []
+        if len(self.states) > 1:
+            self.function = self.states[max(number for number in self.states if number <= int(ticket))]
         call.output = None if not self.function.keeps_output else tuple(ys) if self.has_several else ys[0]
         return values and (values[:-1] if self.has_several else values[0])
 

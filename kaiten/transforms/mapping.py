@@ -11,7 +11,7 @@ import numpy as np
 from ..core.access import is_saved, unwrap
 from ..core.array import NdArray, asarray
 from ..core.interpreter import mode, running
-from ..core.mode import is_grad_enabled
+from ..core.recording import is_grad_enabled
 from ..guards import foreign
 from ..guards.arguments import axis_of, choice
 from . import containers

@@ -14,8 +14,8 @@ from ..core.array import NdArray
 from ..core.function import Op
 from ..core.gradients import Pullback, history
 from ..core.interpreter import EAGER, Interpreter, mode, running, under
-from ..core.mode import is_grad_enabled, recording
 from ..core.random import generator, get_rng_state
+from ..core.recording import is_grad_enabled, recording
 from ..core.saved import SMALL_BYTES, sample
 from ..core.tape import Call, clock
 from ..core.views import protect

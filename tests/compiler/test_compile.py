@@ -252,7 +252,7 @@ def overwriting(x):
         (Remembering, "stores an array"),
         (lambda: overwriting, "argument is written to.*x \\+= 1"),
         (lambda: lambda x: x * x.flags.writeable, "plain arrays"),
-        (lambda: lambda x: kt.grad(lambda y: (y * y).sum())(x), "a gradient is taken"),
+        (lambda: lambda x: kt.gradients(((y := kt.array(x, None, True)) * y).sum(), [y])[0], "a gradient is taken"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly_with_one_warning(make, cause):

@@ -54,7 +54,7 @@ def test_vmap_on_every_axis_of_every_input(row):
         return
     check_against_a_loop(values(row), row.inputs, [0] * count)
     for i in named(row):
-        writes_into_another = re.search(r"out=" if i == 0 else r"written\(|after\(", row.expression)
+        writes_into_another = re.search(r"out=" if i == 0 else r"out=|written\(|after\(", row.expression)
         for axis in range(row.inputs[i].ndim + 1):
             axes = [axis if k == i else 0 if writes_into_another else None for k in range(count)]
             check_against_a_loop(values(row), row.inputs, axes)

@@ -15,8 +15,6 @@ from kaiten.core.function import Op
 from kaiten.core.table import UFUNCS
 from kaiten.core.tape import Call
 from kaiten.functions.operators import dispatch
-from kaiten.guards.cones import Tip
-from kaiten.guards.user_function import Checked
 from kaiten.support import trees
 from tests.functions import layer_rows, numpy_rows  # noqa: F401  (they fill the table)
 from tests.functions.table import ROWS
@@ -175,7 +173,9 @@ def test_every_op_has_a_row(monkeypatch, kernels):
 
     concrete = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")}
     compiled = {cls for cls in concrete if cls.__module__.startswith("kaiten.compiler")}  # these run every row too
-    assert concrete - compiled - set(map(type, applied)) == {Tip, Checked}  # one only raises, one is a user's
+    followed = {cls for cls in concrete if cls.__module__.endswith(("gathering", "looping", "transforms.batching"))}
+    others = concrete - compiled - followed - set(map(type, applied))  # and those, under vmap
+    assert {cls.__name__ for cls in others} == {"Tip", "_Scattering"}  # one only raises, and one applies others
     assert not [rule.name for rule in UFUNCS.values() if rule not in applied]
     assert not set(dispatch.FUNCTIONS) - reached - {np.matmul}
     text = " ".join(row.expression for row in ROWS)

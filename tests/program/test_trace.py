@@ -145,3 +145,30 @@ def test_arguments_are_matched_by_key_and_settings_and_shapes_are_checked():
     for arguments, message in [((dict(a=[1.0], b=[1.0]), 3), "setting"), ((dict(a=[1.0], b=[0.0]), 2), "on the data")]:
         with pytest.raises(ValueError, match=message):
             program(*arguments)
+
+
+def _halved_off_the_tape(x):
+    y = x * x
+    y.detach()[...] *= 0.5
+    return y
+
+
+def _halved_under_no_grad(x):
+    y = x * x
+    with kt.no_grad():
+        y *= 0.5
+    return y
+
+
+@pytest.mark.parametrize("f", [_halved_off_the_tape, _halved_under_no_grad, kt.grad(lambda x: np.sum(x**3))])
+def test_a_program_traced_on_plain_arrays_gives_no_wrong_gradient(f):
+    program = kt.trace(f, np.ones(2))
+    close(program(np.array([1.0, 2.0])), f(kt.array([1.0, 2.0])))
+    with pytest.raises(ValueError, match="traced for untracked arrays"):
+        program(tracked([1.0, 2.0]))
+
+
+def test_no_grad_holds_in_a_program_traced_on_plain_arrays():
+    x = tracked([1.0, 2.0])
+    kt.trace(lambda x: np.sum(x * kt.no_grad(lambda: 2 * x)()), np.ones(2))(x).backward()
+    close(x.grad, [2, 4])

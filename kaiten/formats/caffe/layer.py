@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from ...core.array import NdArray, asarray
-from ...core.mode import no_grad
+from ...core.recording import no_grad
 from ...nn import Module, Parameter
 from ...support import trees
 from ...support.interrupts import errstate

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.array import NdArray
-from ...core.mode import recording
+from ...core.recording import recording
 from ...core.views import protect
 from ...guards.arguments import choice
 from ...nn import Parameter

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.array import asarray
-from ...core.mode import no_grad
+from ...core.recording import no_grad
 from ...program.tracer import trace_for_export
 from ...support.types import ArrayLike
 from .. import files

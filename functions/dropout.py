@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, wrap
+from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Elementwise, Selecting
 from kaiten.core.random import Seed, draw
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import drop_chance, real
 from kaiten.support.types import ArrayLike, Plain, Shape, Value
+
+
+def kept(x: Plain, keep: Plain, scale: float) -> Any:
+    return np.where(keep, x, 0) * scale  # a product with `keep` would turn a dropped infinity into a NaN
 
 
 class Dropout(Selecting, Elementwise):
@@ -24,19 +29,12 @@ class Dropout(Selecting, Elementwise):
         return (1,)
 
     def forward(self, call: Call, x: Plain, keep: Plain) -> Any:
-        y = _kept(x, keep)
-        y *= self.scale
-        return y
+        return kernel_for(kept, x, x.size)(x, keep, self.scale)
 
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets g / (1 - p) where it was kept, and 0 where it was dropped"""
         keep = call.inputs[1]
-        return (np.where(keep, grad, 0) if call.is_recorded else _kept(grad, keep)) * self.scale, None
-
-
-def _kept(x: Plain, keep: Plain) -> Any:
-    # A product is faster than `where`, but would turn a dropped infinity into a NaN.
-    return x * keep if np.isfinite(x).all() else np.where(keep, x, 0)
+        return np.where(keep, grad, 0) * self.scale if call.is_recorded else self.forward(call, grad, keep), None
 
 
 def _drop(op: str, x: NdArray, p: float, training: bool, rng: Seed, shape: Shape) -> NdArray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kaiten.support.types import Plain
 
-from .base import Group, Optimizer, Parameters, State, count_step, fused, slot
+from .base import Group, Optimizer, Parameters, State, count_step, slot
 
 
 class Adam(Optimizer):
@@ -34,17 +34,16 @@ class Adam(Optimizer):
             raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), got {group['betas']}")
         group["betas"] = tuple(map(float, group["betas"]))
 
-    def update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
-        m, v, t = slot(state, "exp_avg", p), slot(state, "exp_avg_sq", p), count_step(state)
+    def _factors(self, group: Group, t: int) -> tuple[float, ...]:
+        """The numbers in update number `t`. Both bias corrections are folded into the rate and eps."""
         (beta1, beta2), lr = group["betas"], group["lr"]
         shrink, penalty = (1 - lr * group["weight_decay"], 0) if self._decoupled else (1, group["weight_decay"])
-        # Both bias corrections are folded into two numbers.
         correction = math.sqrt(1 - beta2**t)
-        rate, eps = lr * correction / (1 - beta1**t), group["eps"] * correction
+        return beta1, beta2, lr * correction / (1 - beta1**t), group["eps"] * correction, shrink, penalty
 
-        if self._can_fuse(p) and not group["amsgrad"]:
-            fused("adam", [p, grad, m, v], beta1, beta2, rate, eps, shrink, penalty)
-            return
+    def update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
+        m, v = slot(state, "exp_avg", p), slot(state, "exp_avg_sq", p)
+        beta1, beta2, rate, eps, shrink, penalty = self._factors(group, count_step(state))
         if penalty:
             grad = grad + penalty * p
         if shrink != 1:

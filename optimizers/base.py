@@ -1,20 +1,18 @@
 """What every optimizer shares: parameter groups, state, and the loop over parameters."""
 
 import copy
-import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from kaiten.core.access import maker
+from kaiten.core.access import maker, unwrap
 from kaiten.core.array import NdArray
+from kaiten.core.backend import kernel_for
 from kaiten.core.recording import recording
 from kaiten.core.views import protect
 from kaiten.guards.arguments import number
 from kaiten.guards.debugging import check_update, is_debugging
-from kaiten.runtime.layout import contiguous, wants_kernel
-from kaiten.runtime.threads import SMALLEST_PART, parallel
 from kaiten.support.interrupts import finish, uninterrupted
 from kaiten.support.types import Plain
 
@@ -22,7 +20,7 @@ Parameters = Iterable[NdArray] | Iterable[dict[str, Any]]
 Group = dict[str, Any]
 State = dict[str, Any]
 
-SMALLEST_NORMAL = {4: 2.0**-126, 8: 2.0**-1022}  # by item size
+_WITH_KERNELS = f"{__package__}.adam", f"{__package__}.sgd"
 _NON_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "lr_decay", "alpha", "initial_accumulator_value")
 
 
@@ -42,7 +40,6 @@ class Optimizer:
     array([ 0.75, -0.75])
     """
 
-    _largest = 0
     # Called before gradients are used: with the optimizer or, for clipping, the parameters. A job of ranks fills them.
     _before_step: ClassVar[list[Callable[["Optimizer"], object]]] = []
     _before_clipping: ClassVar[list[Callable[[Iterable[NdArray]], object]]] = []
@@ -94,11 +91,6 @@ class Optimizer:
         complete = {**self.defaults, **group, "params": params}
         self._check_settings(complete)
         self.param_groups.append(complete)
-        self._largest = max((p.size for p in everything), default=0)
-
-    def _can_fuse(self, p: Plain) -> bool:
-        """A kernel is the faster at any size, but is worth compiling only if some parameter is large."""
-        return wants_kernel(2 * self._largest, p.dtype) and p.flags.carray
 
     def _parameters(self) -> list[NdArray]:
         return [p for group in self.param_groups for p in group["params"]]
@@ -121,10 +113,12 @@ class Optimizer:
         return loss
 
     def _update_all(self) -> None:
+        # A kernel stands in for the `update` of Adam or of SGD, but not for one that has replaced that.
+        has_kernel = getattr(self.update, "__globals__", {}).get("__name__") in _WITH_KERNELS and not is_debugging()
         for group in self.param_groups:
-            for p in group["params"]:
-                if (grad := p.grad) is not None:
-                    self._update(protect(p), grad, self.state.setdefault(p, {}), group)
+            if params := [p for p in group["params"] if p.grad is not None]:
+                cost = has_kernel and 2 * sum([unwrap(p).size for p in params])
+                kernel_for(update_each, unwrap(params[0]), cost, None)(self, params, group)
 
     def _update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
         if p.dtype.char in "fd" and not is_debugging():
@@ -198,11 +192,16 @@ class Optimizer:
             group.update(saved, params=group["params"])
 
 
+def update_each(optimizer: Optimizer, params: list[NdArray], group: Group) -> None:
+    for p in params:
+        optimizer._update(protect(p), p.grad, optimizer.state.setdefault(p, {}), group)  # type: ignore[arg-type]
+
+
 def slot(state: State, name: str, p: Plain, initial: float = 0) -> Plain:
     """The array `name` of a parameter's state, made on first need. It follows the parameter through `astype`."""
     array: Plain | None = state.get(name)
-    if array is None or array.dtype != p.dtype:
-        array = state[name] = np.full(p.shape, initial, p.dtype) if array is None else array.astype(p.dtype)
+    if array is None or array.dtype != p.dtype or not array.flags.carray:
+        array = state[name] = np.full(p.shape, initial, p.dtype) if array is None else array.astype(p.dtype, "C")
     if array.shape != p.shape:
         raise ValueError(f"step: a parameter has changed shape from {array.shape} to {p.shape}; make a new optimizer")
     return array
@@ -217,20 +216,3 @@ def count_step(state: State) -> int:
 def decayed(grad: Plain, p: Plain, group: Group) -> Plain:
     """The gradient, with that of the penalty `weight_decay * p² / 2` added."""
     return grad + group["weight_decay"] * p if group["weight_decay"] else grad
-
-
-def fused(kernel: str, arrays: list[Plain], *settings: float) -> None:
-    """Run one of `kernels` on a parameter, its gradient and its state."""
-    size, numbers = arrays[0].size, (*map(float, settings), SMALLEST_NORMAL[arrays[0].itemsize])
-    flat = [(a if a.flags.carray else contiguous(a)).ravel() for a in arrays]
-    if size < SMALLEST_PART:
-        _kernel(kernel)(0, size, *flat, numbers)
-    else:
-        parallel(_kernel(kernel), size, size, *flat, numbers)
-
-
-@functools.cache
-def _kernel(name: str) -> Any:
-    from . import kernels
-
-    return getattr(kernels, name)

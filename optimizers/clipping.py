@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kaiten.core.array import NdArray
+from kaiten.core.backend import kernel_for
 from kaiten.guards.arguments import number
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import Plain
@@ -30,6 +31,10 @@ def _norm(x: Plain, order: float) -> float:
     return unit * float(np.linalg.vector_norm(sizes / unit, ord=order))
 
 
+def joint_norm(grads: list[Plain], order: float) -> float:
+    return _norm(np.array([_norm(g, order) for g in grads]), order)
+
+
 def clip_grad_norm(
     parameters: NdArray | Iterable[NdArray], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> float:
@@ -47,7 +52,7 @@ def clip_grad_norm(
     if order <= 0:
         raise ValueError(f"clip_grad_norm: norm_type must be positive, got {norm_type}")
     grads = _gradients(parameters)
-    total = _norm(np.array([_norm(g, order) for g in grads]), order)
+    total = kernel_for(joint_norm, next(iter(grads), None), (order == 2) * sum(g.size for g in grads))(grads, order)
     if error_if_nonfinite and not math.isfinite(total):
         raise FloatingPointError(f"clip_grad_norm: the norm of the gradients is {total}")
     if not (factor := max_norm / (total + 1e-6)) >= 1:

@@ -1,9 +1,9 @@
-"""Updates fused into one pass over a range of flat memory. The NumPy code that each stands in for is at its caller."""
+"""Updates fused into one pass over a range of flat memory. The NumPy code is each optimizer's `update`."""
 
 from typing import Any
 
 from kaiten.runtime.jit import helper, kernel
-from kaiten.runtime.vectors import lanes, load, multiply_add, select, sqrt, store
+from kaiten.runtime.vectors import lane_sum, lanes, load, multiply_add, select, splat, sqrt, store
 
 
 @helper
@@ -13,8 +13,8 @@ def _flushed(mean: Any, tiny: float) -> Any:
 
 
 @kernel
-def adam(start: int, stop: int, p: Any, grad: Any, m: Any, v: Any, settings: Any) -> None:
-    beta1, beta2, rate, eps, shrink, penalty, tiny = settings
+def adam(start: int, stop: int, p: Any, grad: Any, m: Any, v: Any, settings: Any, tiny: float) -> None:
+    beta1, beta2, rate, eps, shrink, penalty = settings
     for i in range(start, stop, lanes(p)):
         n = stop - i
         value, g, mean, square = load(p, i, n), load(grad, i, n), load(m, i, n), load(v, i, n)
@@ -28,8 +28,8 @@ def adam(start: int, stop: int, p: Any, grad: Any, m: Any, v: Any, settings: Any
 
 
 @kernel
-def momentum(start: int, stop: int, p: Any, grad: Any, v: Any, settings: Any) -> None:
-    lr, momentum, dampening, penalty, nesterov, tiny = settings
+def momentum(start: int, stop: int, p: Any, grad: Any, v: Any, settings: Any, tiny: float) -> None:
+    lr, momentum, dampening, penalty, nesterov = settings
     for i in range(start, stop, lanes(p)):
         n = stop - i
         value, g = load(p, i, n), load(grad, i, n)
@@ -38,3 +38,22 @@ def momentum(start: int, stop: int, p: Any, grad: Any, v: Any, settings: Any) ->
         velocity = multiply_add(load(v, i, n), momentum, g * (1 - dampening))
         store(v, i, n, _flushed(velocity, tiny * 2**24))
         store(p, i, n, value - lr * (multiply_add(velocity, momentum, g) if nesterov else velocity))
+
+
+@kernel
+def descend(start: int, stop: int, p: Any, grad: Any, settings: Any, tiny: float) -> None:
+    lr, penalty = settings
+    for i in range(start, stop, lanes(p)):
+        value, g = load(p, i, stop - i), load(grad, i, stop - i)
+        store(p, i, stop - i, value - lr * (multiply_add(value, penalty, g) if penalty else g))
+
+
+@kernel
+def sum_squares(start: int, stop: int, x: Any, total: Any) -> None:
+    """Short blocks are added up in the dtype of `x`, and those in float64."""
+    total[0] = 0
+    for first in range(start, stop, 16 * lanes(x)):
+        block = splat(x, 0)
+        for i in range(first, min(first + 16 * lanes(x), stop), lanes(x)):
+            block = multiply_add(load(x, i, stop - i), load(x, i, stop - i), block)
+        total[0] += lane_sum(block)

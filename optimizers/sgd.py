@@ -2,7 +2,7 @@
 
 from kaiten.support.types import Plain
 
-from .base import Group, Optimizer, Parameters, State, decayed, fused, slot
+from .base import Group, Optimizer, Parameters, State, decayed, slot
 
 
 class SGD(Optimizer):
@@ -31,10 +31,6 @@ class SGD(Optimizer):
 
     def update(self, p: Plain, grad: Plain, state: State, group: Group) -> None:
         momentum, dampening = group["momentum"], group["dampening"] if "momentum_buffer" in state else 0
-        if momentum and self._can_fuse(p):
-            settings = group["lr"], momentum, dampening, group["weight_decay"], group["nesterov"]
-            fused("momentum", [p, grad, slot(state, "momentum_buffer", p)], *settings)
-            return
         grad = decayed(grad, p, group)
         if momentum:
             v = slot(state, "momentum_buffer", p)

@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 
 import kaiten as kt
-from kaiten.runtime import layout, threads
+from kaiten.runtime import backend, threads
 from tests.helpers import ROOT
 
 matplotlib.use("Agg")
@@ -59,9 +59,9 @@ def _seeded():
 @pytest.fixture
 def kernels(monkeypatch):
     """Sends even the smallest work to the Numba kernels, on three threads."""
-    monkeypatch.setattr(layout, "SMALLEST_KERNEL_COST", 0)
+    monkeypatch.setattr(backend, "SMALLEST_KERNEL_COST", 0)
     monkeypatch.setattr(threads, "SMALLEST_PART", 1e-3)
-    monkeypatch.setattr(threads._pool, "threads", 3)
+    monkeypatch.setattr(threads.setting, "threads", 3)
 
 
 @pytest.fixture(params=["reference", "kernels"])

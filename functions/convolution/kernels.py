@@ -9,6 +9,7 @@ import functools
 from typing import Any
 
 from kaiten.runtime.jit import helper, kernel
+from kaiten.runtime.kernels import clear
 from kaiten.runtime.tile import tile
 from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, splat, store
 
@@ -45,12 +46,6 @@ def _look_ahead(x: Any, other: Any, ahead: Any) -> tuple[int, ...]:
 
 
 @helper
-def _clear(array: Any, start: int, stop: int) -> None:
-    for i in range(start, stop, lanes(array)):
-        store(array, i, stop - i, splat(array, 0))
-
-
-@helper
 def _fill(x: Any, source: Any, scratch: Any, image: int, row: int, images: int, rows: int) -> int:
     """Make a band's input ready, and return where in `scratch` it starts."""
     height, width, channels, stride, span, top, left, scratch_height, scratch_width, in_place = source
@@ -65,10 +60,10 @@ def _fill(x: Any, source: Any, scratch: Any, image: int, row: int, images: int, 
             at = (((image + n) * height + top + i) * width + first) * channels
             to = (n * scratch_height + i) * length
             inside = count if 0 <= top + i < height else 0
-            _clear(scratch, to, to + before)
+            clear(scratch, to, to + before)
             for j in range(0, inside, lanes(x)):
                 store(scratch, to + before + j, inside - j, load(x, at + j, inside - j))
-            _clear(scratch, to + before + inside, to + length)
+            clear(scratch, to + before + inside, to + length)
     return 0
 
 
@@ -112,7 +107,7 @@ def correlate(height: int, width: int) -> Any:
 
 @functools.cache
 def accumulate(height: int, width: int, adjacent: bool) -> Any:
-    """The kernel for the gradients of weight and bias, which adds to the rows of `sums`, on tiles of one shape."""
+    """The kernel for the gradients of weight and bias, which are the rows of `sums`, on tiles of one shape."""
 
     def accumulate(
         start: int,
@@ -129,6 +124,7 @@ def accumulate(height: int, width: int, adjacent: bool) -> Any:
         band, source, (_, image_step, row_step), reads, writes, steps = plan
         depth, columns = steps.size, width * lanes(x)
         block = panel.size // columns
+        clear(sums, 0, sums.size)
         while start < stop:
             image, row, images, rows = _next_band(start, stop, band)
             at = _fill(x, source, scratch, image, row, images, rows)
@@ -219,6 +215,7 @@ def accumulate_depthwise(start: int, stop: int, scratch: Any, x: Any, grad: Any,
     """`accumulate` where each channel has one filter of its own, three taps at a time."""
     band, source, (_, image_step, row_step), reads, writes, steps = plan
     channels, taps = source[2], steps.size
+    clear(sums, 0, sums.size)
     while start < stop:
         image, row, images, rows = _next_band(start, stop, band)
         at = _fill(x, source, scratch, image, row, images, rows)
@@ -257,15 +254,15 @@ def _add_to(array: Any, offset: int, count: int, vector: Any) -> None:
 
 
 @kernel
-def fold(windows: Any, rows: Any, columns: Any, x: Any) -> None:
+def fold(start: int, stop: int, windows: Any, rows: Any, columns: Any, x: Any) -> None:
     """Add up windows (N, out_h, out_w, kh, kw * C) where they lie in blank images `x`. Columns have no dilation.
 
     `rows` and `columns` are `(stride, dilation, padding before)`.
     """
-    batch, height, width, channels = x.shape
+    _, height, width, channels = x.shape
     _, out_rows, out_columns, kernel_rows, run = windows.shape
-    _clear(x, 0, x.size)
-    for n in range(batch):
+    for n in range(start, stop):
+        clear(x, n * height * width * channels, (n + 1) * height * width * channels)
         for j in range(out_columns):  # neighbouring columns overlap, so keep their stores and loads far apart in time
             left = (j * columns[0] - columns[2]) * channels
             first, end = max(-left, 0), min(run, width * channels - left)

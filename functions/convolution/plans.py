@@ -1,6 +1,5 @@
-"""The tables that tell the convolution kernels where to read and write, worked out once for each geometry."""
+"""The tables that tell the convolution kernels where to read and write."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,13 +103,11 @@ def _plan(rows: Sweep, columns: Sweep, geometry: Geometry, sources: int, targets
     return Plan(tables, 0 if in_place else images * height * width * sources, rows.results, taps)
 
 
-@functools.lru_cache(maxsize=256)
 def forward(geometry: Geometry, itemsize: int) -> Plan:
     rows, columns = map(_forward_sweep, geometry[:2])
     return _plan(rows, columns, geometry, geometry.channels, geometry.filters, itemsize)
 
 
-@functools.lru_cache(maxsize=256)
 def backward(geometry: Geometry, itemsize: int) -> tuple[list[Plan], bool]:
     """The plans for the input gradient, and whether they leave out cells that no filter touches."""
     plans = [
@@ -123,7 +120,6 @@ def backward(geometry: Geometry, itemsize: int) -> tuple[list[Plan], bool]:
     )
 
 
-@functools.lru_cache(maxsize=256)
 def panels(groups: int, sources: int, targets: int, columns: int, group_step: int, column_step: int) -> Plain:
     """Cut each group's `targets` channels into panels a tile wide.
 
@@ -137,7 +133,6 @@ def panels(groups: int, sources: int, targets: int, columns: int, group_step: in
     return np.array(table, np.int64)
 
 
-@functools.lru_cache(maxsize=256)
-def weight_offsets(taps: bytes, sources: int, source_step: int) -> Plain:
+def weight_offsets(taps: Plain, sources: int, source_step: int) -> Plain:
     """Where in one filter each step of a tile finds its weight. `taps` is that of a plan."""
-    return np.asarray(np.add.outer(np.frombuffer(taps, int), np.arange(sources) * source_step), np.int64).ravel()
+    return np.asarray(np.add.outer(taps, np.arange(sources) * source_step), np.int64).ravel()

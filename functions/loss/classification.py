@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray, plain
+from kaiten.core.backend import kernel_for
 from kaiten.core.function import Op
 from kaiten.core.interpreter import composite
 from kaiten.core.peeking import rarely
@@ -20,6 +21,18 @@ from .common import REDUCTIONS, paired, reduce
 from .reports import class_hits, reported
 
 
+def surprise(x: Plain, labels: Plain, divisor: int) -> tuple[Any, Plain]:
+    """The loss, and the log-probabilities."""
+    logs = log_probabilities(x, 1)
+    return -(logs[np.arange(len(x)), labels] / divisor).sum(), logs
+
+
+def surprise_gradient(logs: Plain, labels: Plain, grad: Plain, divisor: int) -> Any:
+    result = np.exp(logs)
+    result[np.arange(len(logs)), labels] -= 1
+    return result * (grad / divisor)
+
+
 class CrossEntropy(Op):
     """`-Σ log_softmax(x)[row, label] / divisor` for a matrix `x`: the usual case, as one entry on the tape."""
 
@@ -30,18 +43,16 @@ class CrossEntropy(Op):
         self.divisor = divisor
 
     def forward(self, call: Call, x: Plain, labels: Plain) -> Any:
-        logs = log_probabilities(x, 1)
+        loss, logs = kernel_for(surprise, x, 4 * x.size, "f")(x, labels, self.divisor)
         call.stack.append(logs)
-        return -(logs[np.arange(len(x)), labels] / self.divisor).sum()
+        return loss
 
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets g * (softmax(x) - one_hot(labels)) / n, where n is the number of labels for a mean and 1 for a sum"""
         x, labels = call.inputs
         if call.is_recorded:
             return (softmax(x) - (labels[:, None] == np.arange(x.shape[1]))) * (grad / self.divisor), None
-        result = np.exp(call.stack.pop())
-        result[np.arange(len(x)), labels] -= 1
-        return result * (grad / self.divisor), None
+        return kernel_for(surprise_gradient, x, 4 * x.size, "f")(call.stack.pop(), labels, grad, self.divisor), None
 
 
 class _Labelled:

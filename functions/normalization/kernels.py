@@ -5,8 +5,15 @@ A mean comes in two parts, a rounded one and the mean of what that leaves, so `x
 
 from typing import Any
 
-from kaiten.runtime.jit import kernel
+from kaiten.runtime.jit import helper, kernel
+from kaiten.runtime.kernels import clear
 from kaiten.runtime.vectors import first_lanes, lane_sum, lanes, load, multiply_add, select, splat, store
+
+
+@helper
+def _is_unsafe(variance: float, eps: float) -> bool:
+    """The kernels square in the dtype of the input, which is safe only well inside the range of float32."""
+    return not (variance < 1e24 and (eps > 1e-24 or variance > 1e-24))
 
 
 @kernel
@@ -62,7 +69,9 @@ def scale_columns(start: int, stop: int, x: Any, grad: Any, factors: Any, y: Any
 
 
 @kernel
-def normalize_rows(start: int, stop: int, x: Any, weight: Any, bias: Any, eps: float, y: Any, moments: Any) -> None:
+def normalize_rows(
+    start: int, stop: int, x: Any, weight: Any, bias: Any, eps: float, y: Any, means: Any, variances: Any
+) -> bool:
     width = x.shape[1]
     for row in range(start, stop):
         at = row * width
@@ -76,22 +85,28 @@ def normalize_rows(start: int, stop: int, x: Any, weight: Any, bias: Any, eps: f
             squares = multiply_add(deviation, deviation, squares)
         rest = lane_sum(deviations) / width
         variance = abs(lane_sum(squares) / width - rest * rest)
-        moments[0, row], moments[1, row] = rough + rest, variance
+        if _is_unsafe(variance, eps):
+            return True
+        means[row], variances[row] = rough + rest, variance
         scale = 1 / (variance + eps) ** 0.5
         for c in range(0, width, lanes(x)):
             n = width - c
             normalized = (load(x, at + c, n) - rough - rest) * scale
             store(y, at + c, n, multiply_add(normalized, load(weight, c, n), load(bias, c, n)))
+    return False
 
 
 @kernel
 def rows_backward(
-    start: int, stop: int, x: Any, grad: Any, weight: Any, means: Any, scales: Any, result: Any, sums: Any
-) -> None:
-    """Also adds the gradients of weight and bias to the two rows of `sums`."""
-    width = x.shape[1]
+    start: int, stop: int, x: Any, grad: Any, weight: Any, statistics: Any, eps: float, result: Any, sums: Any
+) -> bool:
+    """The two rows of `sums` get the gradients of weight and bias."""
+    width, (means, variances) = x.shape[1], statistics
+    clear(sums, 0, 2 * width)
     for row in range(start, stop):
-        at, rough, scale = row * width, x.dtype.type(means[row]), scales[row]
+        if _is_unsafe(variances[row], eps):
+            return True
+        at, rough, scale = row * width, x.dtype.type(means[row]), 1 / (variances[row] + eps) ** 0.5
         rest = means[row] - rough
         total = products = splat(x, 0)
         for c in range(0, width, lanes(x)):
@@ -107,12 +122,13 @@ def rows_backward(
             n = width - c
             g, normalized = load(grad, at + c, n) * load(weight, c, n), (load(x, at + c, n) - rough - rest) * scale
             store(result, at + c, n, (g - mean - normalized * slope) * scale)
+    return False
 
 
 @kernel
-def join_moments(moments: Any, block: int, rows: int, mean: Any, variance: Any) -> None:
+def join_moments(start: int, stop: int, moments: Any, block: int, rows: int, mean: Any, variance: Any) -> None:
     """The columns' statistics in float64, from the blocks of `column_moments`."""
-    for c in range(mean.size):
+    for c in range(start, stop):
         total = squares = 0.0
         for b in range(len(moments)):
             total += moments[b, 0, c] * min(block, rows - b * block) + moments[b, 1, c]
@@ -124,22 +140,32 @@ def join_moments(moments: Any, block: int, rows: int, mean: Any, variance: Any) 
 
 
 @kernel
-def forward_factors(mean: Any, variance: Any, eps: float, weight: Any, bias: Any, factors: Any) -> None:
-    for c in range(mean.size):
+def forward_factors(start: int, stop: int, statistics: Any, eps: float, weight: Any, bias: Any, factors: Any) -> bool:
+    mean, variance = statistics
+    for c in range(start, stop):
+        if _is_unsafe(variance[c], eps):
+            return True
         slope = weight[c] / (variance[c] + eps) ** 0.5
         factors[0, c], factors[1, c] = mean[c], slope
         factors[2, c] = bias[c] - (mean[c] - factors[0, c]) * slope
+    return False
 
 
 @kernel
-def backward_factors(sums: Any, rows: int, mean: Any, variance: Any, weight: Any, factors: Any) -> None:
-    """From the blocks of `column_products`. The gradients of weight and bias go in two more rows of `factors`."""
-    for c in range(mean.size):
+def backward_factors(
+    start: int, stop: int, sums: Any, share: float, statistics: Any, eps: float, weight: Any, factors: Any, grads: Any
+) -> bool:
+    """From the blocks of `column_products`. `share` is that of one row in the statistics."""
+    mean, variance = statistics
+    for c in range(start, stop):
+        if _is_unsafe(variance[c], eps):
+            return True
         total = products = 0.0
         for b in range(len(sums)):
             total, products = total + sums[b, 0, c], products + sums[b, 1, c]
-        rest, scale = mean[c] - factors[0, c], 1 / variance[c] ** 0.5
+        rest, scale = mean[c] - factors[0, c], 1 / (variance[c] + eps) ** 0.5
         weight_grad, gain = (products - rest * total) * scale, weight[c] * scale
-        slope = gain * scale * weight_grad / -rows
-        factors[1, c], factors[2, c], factors[3, c] = slope, gain * total / -rows - rest * slope, gain
-        factors[4, c], factors[5, c] = weight_grad, total
+        slope = gain * scale * weight_grad * -share
+        factors[1, c], factors[2, c], factors[3, c] = slope, gain * total * -share - rest * slope, gain
+        grads[0][c], grads[1][c] = weight_grad, total
+    return False

@@ -9,11 +9,24 @@ import numpy as np
 
 from kaiten.core.access import is_scalar
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.backend import kernel_for
 from kaiten.core.kinds import Selecting
 from kaiten.core.sums import zeros
 from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
 from kaiten.support.types import Plain, Value
+
+
+def take_rows(x: Plain, rows: Plain) -> Any:
+    return x[rows]
+
+
+def add_rows(total: Plain, rows: Plain, values: Plain) -> None:
+    np.add.at(total, rows, values)
+
+
+def _in_rows(x: Plain, indices: Sequence[Plain]) -> bool:
+    return len(indices) == 1 < x.ndim and indices[0].ndim > 0 and x.size > 0
 
 
 class Take(Selecting):
@@ -23,6 +36,8 @@ class Take(Selecting):
         return range(1, len(call.parents))
 
     def forward(self, call: Call, x: Plain, *indices: Plain) -> Any:
+        if _in_rows(x, indices):
+            return kernel_for(take_rows, x, indices[0].size * x.size / len(x) / 8)(x, *indices)
         y = x[indices]
         return y.copy() if np.may_share_memory(x, y) else y
 
@@ -61,7 +76,12 @@ class Put(Selecting):
 
     def forward(self, call: Call, x: Plain, values: Plain, *indices: Plain) -> Any:
         y = x.copy()
-        (np.add.at if self.adds else np.ndarray.__setitem__)(y, indices, values)  # type: ignore[operator]
+        if not self.adds:
+            y[indices] = values
+        elif _in_rows(x, indices):
+            kernel_for(add_rows, y, 4 * values.size)(y, indices[0], values)
+        else:
+            np.add.at(y, indices, values)
         return y
 
     def backward(self, call: Call, grad: Value) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kaiten.core import views
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.backend import private_copy
+from kaiten.core.backend import kernel_for, private_copy
 from kaiten.core.interpreter import composite, mode
 from kaiten.core.kinds import Routing, Selecting
 from kaiten.core.sums import Part, zeros
@@ -18,7 +18,7 @@ from kaiten.core.tape import Call
 from kaiten.support.trees import leaves
 from kaiten.support.types import ArrayLike, Plain, Value
 
-from .gathering import RowAt, gather, scatter
+from .gathering import RowAt, add_rows, gather, scatter
 
 _IMMUTABLE = (int, type(None), type(Ellipsis))
 
@@ -51,22 +51,12 @@ class Index:
         """`total[self] += values`, where an element that is named twice is added to twice."""
         if isinstance(total, NdArray):
             views.write(total, AddAt(self), values)
-        elif type(total) is not np.ndarray:
-            np.add.at(total, self.key, values)
         elif self.repeats and total.ndim > 1 and isinstance(self.key, np.ndarray):
-            rows = np.broadcast_to(values, self.key.shape + total.shape[1:]).reshape(self.key.size, *total.shape[1:])
-            _add_rows(total, self.key.ravel() % len(total), rows)
-        elif self.repeats:
+            kernel_for(add_rows, total, 4 * np.size(values))(total, self.key, values)
+        elif type(total) is not np.ndarray or self.repeats:
             np.add.at(total, self.key, values)
         else:
             total[self.key] += values
-
-
-def _add_rows(total: Plain, rows: Plain, values: Plain) -> None:
-    """`np.add.at` for whole rows, as an embedding needs, and several times faster: equal rows are summed first."""
-    order = np.argsort(rows, kind="stable")
-    distinct, starts = np.unique(rows[order], return_index=True)
-    total[distinct] += np.add.reduceat(values[order], starts)
 
 
 class Patch(Part):

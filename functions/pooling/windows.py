@@ -17,6 +17,12 @@ class Windows(NamedTuple):
     length: int
     divisors: Plain  # this axis's factor in each average's divisor
 
+    def __hash__(self) -> int:
+        return hash((self.starts.tobytes(), self.length))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Windows and all(map(np.array_equal, self, other))  # type: ignore[arg-type]
+
     def cells(self) -> tuple[Plain, Plain]:
         """A row of cell numbers for each window, and which of them are real. The rest repeat the first."""
         width = -(-int((self.stops - self.starts).max()) // self.step)

@@ -1,1 +1,1 @@
-"""Recurrent layers: the functions (`api`), their formulas (`cells`), and the LSTM's tuned path (`tuned`)."""
+"""Recurrent layers: the functions (`api`), their formulas (`cells`), and their tuned path (`tuned`)."""

@@ -15,7 +15,6 @@ from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import choice, same_dtype
 from kaiten.support.types import ArrayLike
 
-from ..activation.rectifiers import relu
 from ..linear import linear
 from . import cells
 
@@ -41,6 +40,11 @@ def _both(a: NdArray | None, b: NdArray | None) -> NdArray | None:
     return b if a is None else a if b is None else a + b
 
 
+def _run(cell: Any, inputs: NdArray, *others: Any) -> Any:
+    """A kernel first rearranges the weight, which a step or two cannot pay for."""
+    return kernel_for(cell, unwrap(inputs), inputs.size if len(inputs) > 2 else 0, "f")(inputs, *others)
+
+
 @composite
 def rnn(
     x: ArrayLike,
@@ -53,8 +57,8 @@ def rnn(
 ) -> tuple[NdArray, NdArray]:
     """Elman's `h = tanh(W_ih x + b_ih + W_hh h + b_hh)`, or with "relu". Returns every `h`, and the last."""
     x, h, w_ih, w_hh, *biases = _checked("rnn", 1, x, [state], weight_ih, weight_hh, bias_ih, bias_hh)
-    activation: Any = relu if choice("rnn", "nonlinearity", nonlinearity, ("tanh", "relu")) == "relu" else np.tanh
-    outputs = cells.rnn(linear(x, w_ih, _both(*biases)), h, w_hh, activation)
+    rectifies = choice("rnn", "nonlinearity", nonlinearity, ("tanh", "relu")) == "relu"
+    outputs = _run(cells.rnn, linear(x, w_ih, _both(*biases)), h, w_hh, rectifies)
     return outputs, outputs[-1].copy()
 
 
@@ -69,7 +73,7 @@ def gru(
 ) -> tuple[NdArray, NdArray]:
     """The gated recurrent unit, with gates (reset, update, new). Returns every `h`, and the last."""
     x, h, w_ih, w_hh, b_ih, b_hh = _checked("gru", 3, x, [state], weight_ih, weight_hh, bias_ih, bias_hh)
-    outputs = cells.gru(linear(x, w_ih, b_ih), h, w_hh, b_hh)
+    outputs = _run(cells.gru, linear(x, w_ih, b_ih), h, w_hh, b_hh)
     return outputs, outputs[-1].copy()
 
 
@@ -91,7 +95,5 @@ def lstm(
     if state is not None and not (isinstance(state, tuple | list) and len(state) == 2):
         raise TypeError(f"lstm: the state must be a pair (h, c), got {type(state).__name__}")
     x, h, c, w_ih, w_hh, *biases = _checked("lstm", 4, x, state or (None, None), weight_ih, weight_hh, bias_ih, bias_hh)
-    inputs = linear(x, w_ih, _both(*biases))
-    cost = inputs.size if len(x) > 2 else 0  # a kernel first rearranges the weight, which a step or two cannot pay for
-    outputs, c = kernel_for(cells.lstm, unwrap(inputs), cost, "f")(inputs, h, c, w_hh)
+    outputs, c = _run(cells.lstm, linear(x, w_ih, _both(*biases)), h, c, w_hh)
     return outputs, (outputs[-1].copy(), c)

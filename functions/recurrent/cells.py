@@ -3,19 +3,19 @@
 `inputs` (T, N, gates * H) already holds the input's share of the gates, since that is one product for all steps.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray
 
+from ..activation.rectifiers import relu
 from ..activation.smooth import sigmoid
 from ..linear import linear
 
 
-def rnn(inputs: NdArray, h: Any, weight: NdArray, activation: Callable[[Any], Any]) -> NdArray:
-    outputs = []
+def rnn(inputs: NdArray, h: Any, weight: NdArray, rectifies: bool) -> NdArray:
+    outputs, activation = [], relu if rectifies else np.tanh
     for x in inputs:
         h = activation(x + linear(h, weight))
         outputs.append(h)

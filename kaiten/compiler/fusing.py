@@ -16,8 +16,7 @@ from ..core.recording import recording
 from ..core.tape import Call, clock
 from ..program.steps import Step, Value
 from ..runtime import buffers
-from ..runtime.layout import contiguous
-from ..runtime.threads import parallel
+from ..runtime.planning import Declined, PerPart, launch, planned
 from ..support.types import Plain
 from .entries import Entry
 from .instructions import ALIGNMENT
@@ -149,9 +148,15 @@ def _repetition(x: Plain, dtype: np.dtype[Any]) -> tuple[Plain, tuple[int, int, 
     runs = [(is_real, math.prod(n for _, n in run)) for is_real, run in itertools.groupby(axes, lambda axis: axis[0])]
     lengths = [1, 1, 1, *(length for _, length in runs), *[1] * (not runs[-1][0])]
     if sum(is_real for is_real, _ in runs) > 1 + runs[-1][0]:  # too intricate, so it is written out in full
-        return contiguous(x.astype(dtype, copy=False)), (1, 1, x.size)
+        return np.ascontiguousarray(x, dtype), (1, 1, x.size)
     distinct = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
-    return contiguous(distinct.astype(dtype, copy=False)), (lengths[-3], lengths[-2], lengths[-1])
+    return np.ascontiguousarray(distinct, dtype), (lengths[-3], lengths[-2], lengths[-1])
+
+
+@planned
+def _in_blocks(kernel: Any, size: int, end: int, frame: Plain, rows: Plain, tables: Plain, *ports: Plain) -> None:
+    program = frame, rows, end, tables, PerPart((3, 0), np.int64)
+    launch(kernel, -(-size // BLOCK), size * end / 4, PerPart(frame.shape, frame.dtype), program, *ports, BLOCK, size)
 
 
 class Blocks(Stretch):
@@ -179,17 +184,15 @@ class Blocks(Stretch):
             -1, 5
         )
         writes = np.array([(y.ctypes.data, code.address(at)) for y, at in zip(ys, outputs)], np.int64).reshape(-1, 2)
-
-        def some_blocks(start: int, stop: int) -> Any:
-            frame = (lease := _Lease(self)).frame
-            for place, x in zip(frame.inputs, xs):
-                if x.size == 1:
-                    place[...] = x.reshape(())
-            program = code.rows, end, code.tables, frame.scratch
-            return self.loop.run_in_blocks(start, stop, lease.frame.memory, program, reads, writes, BLOCK, size)
-
-        passed = parallel(some_blocks, -(-size // BLOCK), size * end / 4)
-        return [buffers.undo_order(y, order) for y in ys] if all(passed) else None
+        frame = (lease := _Lease(self)).frame
+        for place, x in zip(frame.inputs, xs):
+            if x.size == 1:
+                place[...] = x.reshape(())
+        try:
+            _in_blocks(self.loop.run_in_blocks, size, end, lease.frame.memory, code.rows, code.tables, reads, writes)
+        except Declined:
+            return None
+        return [buffers.undo_order(y, order) for y in ys]
 
     def run(self, arrays: dict[Value, Any]) -> None:
         xs = [arrays[x] if x.held is None else x.held for x in self.inputs]

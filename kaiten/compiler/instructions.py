@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..program.memory import plan
+from ..runtime.memory import plan
 from ..support.interrupts import errstate
 from ..support.types import Plain
 

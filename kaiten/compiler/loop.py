@@ -12,10 +12,11 @@ from ..runtime.jit import helper, kernel  # it must be the one to import Numba
 import numba
 import numpy as np
 from numba.core import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from ..runtime import special
 from ..runtime.kernels import multiply_small
+from ..runtime.native import pointer
 from ..runtime.vectors import first_lanes, lane_max, lane_sum, lanes, load, select, splat, sqrt, store
 from . import instructions as i
 
@@ -99,15 +100,6 @@ def _reduce_rows(code: int, m: Any, to: int, count: int, at: int, length: int) -
             total += x if code == i.SUM_ROWS else select(x != x, x, 0)  # a maximum is NaN if any element is
             largest = select(first_lanes(m, length - k) & (x > largest), x, largest)
         m[to + row] = lane_sum(total) if code == i.SUM_ROWS else lane_max(largest) + lane_sum(total)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _pointer(_: Any, like: Any, address: Any) -> Any:
-    """To numbers such as `like` is, or holds."""
-    kind = types.CPointer(getattr(like, "dtype", like))
-    return kind(like, address), lambda context, builder, _, args: builder.inttoptr(
-        args[1], context.get_value_type(kind)
-    )
 
 
 @helper
@@ -202,7 +194,7 @@ def run(m: Any, rows: Any, first: int, end: int, tables: Any, scratch: Any) -> b
                 return False
         elif code > i.CHECK:
             address = np.int64(m.ctypes.data)  # bare pointers compile faster than arrays
-            if not _factorise(code, _pointer(m, address), to, count, a, extra, _pointer(0.0, address + b * m.itemsize)):
+            if not _factorise(code, pointer(m, address), to, count, a, extra, pointer(0.0, address + b * m.itemsize)):
                 return False
         else:
             _reduce_rows(code, m, to, count, a, extra)
@@ -234,18 +226,19 @@ def _read(source: Any, at: int, m: Any, to: int, count: int, rows: int, repeats:
 
 @kernel
 def run_in_blocks(start: int, stop: int, m: Any, code: Any, reads: Any, writes: Any, block: int, size: int) -> bool:
-    """Run an elementwise program on a range of the blocks of flat arrays with `size` elements.
+    """Run an elementwise program on a range of the blocks of flat arrays of `size` elements, until a check fails.
 
     A row of `reads` or `writes` holds an array's address in memory, and that of its block in the frame. One of `reads`
     goes on to say how the array is broadcast, as `fusing._repetition` does.
     """
-    rows, end, tables, scratch = code
+    frame, rows, end, tables, scratch = code
+    _copy(frame, 0, m, 0, m.size)
     for number in range(start, stop):
         at = min(number * block, size - block)  # the last block overlaps the one before
         for port in reads:
-            _read(numba.carray(_pointer(m, port[0]), size), at, m, port[1], block, port[2], port[3], port[4])
+            _read(numba.carray(pointer(m, port[0]), size), at, m, port[1], block, port[2], port[3], port[4])
         if not run(m, rows, np.int64(0), end, tables, scratch):
-            return False
+            return True
         for port in writes:
-            _copy(m, port[1], numba.carray(_pointer(m, port[0]), size), at, block)
-    return True
+            _copy(m, port[1], numba.carray(pointer(m, port[0]), size), at, block)
+    return False

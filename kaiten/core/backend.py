@@ -38,4 +38,4 @@ def copy(a: Value) -> Value:
 
 def private_copy(a: Value) -> Value:
     """A writable copy in the same layout."""
-    return kernel_for(copy, a, a.size, None)(a)
+    return kernel_for(copy, a, a.size / 8, None)(a)

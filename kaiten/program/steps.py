@@ -179,7 +179,8 @@ class Program:
     _arguments: Any  # the examples, with a Value in place of each array
     _overwrites: list[Obstacle]  # writes to the inputs
     _modules: list[tuple[Scope, Any]]  # each run of a module with its result, in the order in which they ended
-    _untaped: Sequence[Obstacle] = ()  # what the steps repeat rightly only for inputs that are tracked as these were
+    # What the steps repeat rightly only for inputs that are tracked as these were.
+    _untaped: Sequence[Obstacle] = dataclasses.field(default=(), init=False)
 
     @property
     def outputs(self) -> list[Value]:

@@ -75,8 +75,10 @@ def record(f: Callable[..., Any], args: Any, kwargs: Any, active: Tracer | None 
     with running(active):
         result = f(*args, **kwargs)
         returned = active.values(result)
-    notes = active.overwrites, active.modules, active.untaped
-    return Program(inputs, active.frames[0].steps, returned, active.obstacles, arguments, *notes), result
+    steps = active.frames[0].steps
+    program = Program(inputs, steps, returned, active.obstacles, arguments, active.overwrites, active.modules)
+    program._untaped = active.untaped
+    return program, result
 
 
 def _shape_may_vary(step: Step) -> bool:

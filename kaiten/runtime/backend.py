@@ -9,23 +9,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import backend
-from . import buffers, layout
+from .planning import Declined
 
-
-def _add(a: NDArray[Any], b: NDArray[Any], out: NDArray[Any] | None) -> Any:
-    return layout.apply_ufunc(np.add, a, b, out=buffers.empty_like(a) if out is None else out)
+# Below this cost, in elementwise operations, the NumPy reference runs: textbook-sized work never waits for a compile.
+SMALLEST_KERNEL_COST = 8192
 
 
 @functools.cache
-def _kernel(reference: Callable[..., Any]) -> Any:
-    if reference in (backend.add, backend.copy):
-        return {backend.add: _add, backend.copy: buffers.copy}[reference]
-    tuned = importlib.import_module(f"{reference.__module__.rpartition('.')[0]}.tuned")  # which may import Numba
-    return getattr(tuned, reference.__name__)
+def kernel_of(reference: Callable[..., Any]) -> Any:
+    package = reference.__module__.rpartition(".")[0].replace("kaiten.core", "kaiten.runtime")
+    tuned = getattr(importlib.import_module(f"{package}.tuned"), reference.__name__)  # which imports Numba
+
+    def unless_declined(*args: Any) -> Any:
+        try:
+            return tuned(*args)
+        except Declined:
+            pass
+        return reference(*args)
+
+    return unless_declined
 
 
 def _find(reference: Callable[..., Any], like: NDArray[Any], cost: float, dtypes: str | None) -> Any:
-    return cost and layout.wants_kernel(cost, like.dtype, dtypes) and _kernel(reference)
+    return (
+        cost and cost >= SMALLEST_KERNEL_COST and (dtypes is None or like.dtype.char in dtypes) and kernel_of(reference)
+    )
 
 
 backend.BACKENDS[np.ndarray] = _find

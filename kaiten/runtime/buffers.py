@@ -16,11 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .threads import parallel
-
 SMALLEST_BLOCK = 64 << 10  # malloc recycles anything smaller by itself
 MOST_BYTES = 1 << 30
-LARGEST_KEPT_SCRATCH = 1 << 20
+LARGEST_KEPT_ARENA = 1 << 20
 ALIGNMENT = 64  # a cache line, and the widest vector
 
 
@@ -85,35 +83,35 @@ def _aligned(size: int) -> memoryview:
 _lender = _Lender()
 
 
+def block_size(size: int) -> int:
+    step = 1 << (size.bit_length() - 4)  # eight sizes to an octave, so that near sizes share blocks
+    return -(-size // step) * step
+
+
+def large(shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int] | None, block: int) -> NDArray[Any]:
+    return np.ndarray(shape, dtype, _lender.lend(block), 0, strides)
+
+
 def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """`np.empty`, on recycled memory if the array is large."""
-    dtype = np.dtype(dtype)
-    size = math.prod(shape) * dtype.itemsize
-    if size < SMALLEST_BLOCK:
-        return np.empty(shape, dtype)
-    step = 1 << (size.bit_length() - 4)  # eight sizes to an octave, so that near sizes share blocks
-    return np.ndarray(shape, dtype, _lender.lend(-(-size // step) * step))
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.empty(shape, dtype) if size < SMALLEST_BLOCK else large(shape, dtype, None, block_size(size))
 
 
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.blocks: dict[tuple[str, np.dtype[Any]], NDArray[Any]] = {}
+class _Kept(threading.local):
+    arena = np.empty(0, np.uint8)
 
 
-_scratch = _Scratch()
+_kept = _Kept()
 
 
-def scratch(purpose: str, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A vector for this thread's use until it next asks for one with the same `purpose`.
-
-    It starts on a cache line however short it is, since a load across two lines costs double.
-    """
-    block = _scratch.blocks.get((purpose, dtype))
-    if block is None or len(block) < size:
-        block = empty((max(size, SMALLEST_BLOCK // dtype.itemsize),), dtype)
-        if block.nbytes <= LARGEST_KEPT_SCRATCH:
-            _scratch.blocks[purpose, dtype] = block
-    return block[:size]
+def arena(size: int) -> NDArray[np.uint8]:
+    """Bytes for this thread's use until it next asks. They start on a cache line: a load across two costs double."""
+    if len(block := _kept.arena) < size:
+        block = _lender.lend(block_size(max(size, SMALLEST_BLOCK)))
+        if size <= LARGEST_KEPT_ARENA:
+            _kept.arena = block
+    return block
 
 
 def memory_order(a: NDArray[Any]) -> list[int]:
@@ -126,24 +124,6 @@ def undo_order(a: NDArray[Any], order: list[int]) -> NDArray[Any]:
     return a.transpose([order.index(axis) for axis in range(a.ndim)])
 
 
-def empty_like(a: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`np.empty_like`, on recycled memory if the array is large. The layout of `a` is kept."""
-    dtype = a.dtype if dtype is None else dtype
-    if a.flags.c_contiguous or 0 in a.strides:
-        return empty(a.shape, dtype)
-    order = memory_order(a)
-    return undo_order(empty([a.shape[axis] for axis in order], dtype), order)
-
-
-def copy(a: NDArray[Any]) -> NDArray[Any]:
-    """A writable copy of `a` in the same layout."""
-    if a.nbytes < SMALLEST_BLOCK:
-        return a.copy("K")
-    result = empty_like(a)
-    order = memory_order(result)
-    parallel(copy_rows, a.shape[order[0]], a.size / 2, a.transpose(order), result.transpose(order))
-    return result
-
-
-def copy_rows(start: int, stop: int, source: NDArray[Any], target: NDArray[Any]) -> None:
-    target[start:stop] = source[start:stop]
+def is_dense(a: NDArray[Any]) -> bool:
+    """Whether the elements of `a` fill one stretch of memory from its first, in whatever order of the axes."""
+    return a.transpose(memory_order(a)).flags.c_contiguous

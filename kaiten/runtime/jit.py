@@ -26,10 +26,10 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _compile(dispatcher: Any, *args: Any) -> Any:
-    compile_ = type(dispatcher)._compile_for_args
+def compiling(action: Callable[..., Any], *args: Any) -> Any:
+    """`action(*args)`, which uses LLVM."""
     # If the program's own use of Numba has left this thread with the lock, no other thread could compile.
-    return compile_(dispatcher, *args) if _compiling.is_locked() else shielded(compile_, dispatcher, *args)
+    return action(*args) if _compiling.is_locked() else shielded(_compiling(action), *args)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -40,7 +40,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     # The name is all that tells one closure's machine code from another's, on disk and to the linker.
     function.__qualname__ += "".join(f"_{cell.cell_contents!r}" for cell in function.__closure__ or ())
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    compiled._compile_for_args = functools.partial(_compile, compiled)
+    compiled._compile_for_args = functools.partial(compiling, type(compiled)._compile_for_args, compiled)
     try:
         compiled._cache = cache.KernelCache(function)
     except (RuntimeError, OSError):  # no folder is writable

@@ -1,11 +1,11 @@
-"""The kernels that the runtime itself needs: matrix products and transposition, on flat memory with given strides."""
+"""The kernels that the runtime itself needs: matrix products, transposition and sums, on flat memory."""
 
 import functools
 from typing import Any
 
 from .jit import helper, kernel
 from .tile import SHAPES, tile
-from .vectors import lanes, load, splat, store, transpose_square
+from .vectors import lane_sum, lanes, load, multiply_add, splat, store, transpose_square
 
 SMALL_WIDTH = 2
 SMALL_HEIGHT = SHAPES[SMALL_WIDTH]
@@ -59,17 +59,34 @@ def _pack(b: Any, at: int, row_step: int, column_step: int, depth: int, count: i
         copy_transposed(b, at, column_step, panel, 0, columns, count, depth)
 
 
+@kernel
+def pack_panels(start: int, stop: int, b: Any, steps: Any, count: int, bias: Any, packed: Any) -> None:
+    depth, columns = packed.shape[1] - 1, packed.shape[2]
+    for p in range(start, stop):
+        j, panel = p * columns, packed[p]
+        _pack(b, j * steps[1], steps[0], steps[1], depth, min(columns, count - j), panel, columns)
+        for v in range(0, columns, lanes(b)):
+            store(panel, depth * columns + v, lanes(b), load(bias, j + v, count - j - v) if bias.size else splat(b, 0))
+
+
+@helper
+def _share(start: int, stop: int, unit: int, end: int) -> tuple[int, int]:
+    return start * unit, min(stop * unit, end) if unit else end
+
+
 @functools.cache
 def multiply(height: int, width: int) -> Any:
     """The kernel for `c = a @ b + bias`, on tiles of one shape."""
 
-    def multiply(part: Any, a: Any, b: Any, bias: Any, c: Any, plan: Any, panel: Any, block: Any) -> None:
-        """`part` holds the ranges of matrices, rows and columns to fill.
+    def multiply(start: int, stop: int, a: Any, b: Any, bias: Any, c: Any, plan: Any, panel: Any, block: Any) -> None:
+        """The range is of the matrices, the rows or the columns: the one whose unit in the plan is not 0.
 
-        `panel` is scratch memory. So is `block`, into which
-        the rows of `a` are gathered if its elements are `a_step` apart along them, and otherwise it is `a` itself.
+        `panel` is scratch memory. So is `block`, into which the rows of `a` are gathered if its elements are `a_step`
+        apart along them, and otherwise it is `a` itself.
         """
-        starts, a_rows, a_steps, c_rows, (a_step, b_row_step, b_column_step, row_block, depth_block) = plan
+        starts, a_rows, a_steps, c_rows, (a_step, b_row_step, b_column_step, row_block, depth_block), units, ends = plan
+        outer = _share(start, stop, units[0], ends[0]) + _share(start, stop, units[1], ends[1])
+        part = outer + _share(start, stop, units[2], ends[2])
         depth, columns = a_steps.size, width * lanes(a)
         initial = depth_block * columns  # where in the panel the bias goes
         for matrix in range(part[0], part[1]):
@@ -127,13 +144,75 @@ def multiply_small(a: Any, b: Any, c: Any, panel: Any, tables: Any) -> None:
             tile(SMALL_HEIGHT, SMALL_WIDTH, False, a[:2], (a_rows, r, rows - 1), (steps, 0, depth), right, result)
 
 
+@helper
+def _dot(a: Any, at: int, b: Any, to: int, depth: int) -> Any:
+    n, k = lanes(a), 0
+    s0 = s1 = s2 = s3 = splat(a, 0)
+    while k + 4 * n <= depth:
+        s0 = multiply_add(load(a, at + k, n), load(b, to + k, n), s0)
+        s1 = multiply_add(load(a, at + k + n, n), load(b, to + k + n, n), s1)
+        s2 = multiply_add(load(a, at + k + 2 * n, n), load(b, to + k + 2 * n, n), s2)
+        s3 = multiply_add(load(a, at + k + 3 * n, n), load(b, to + k + 3 * n, n), s3)
+        k += 4 * n
+    for rest in range(k, depth, n):
+        s0 = multiply_add(load(a, at + rest, depth - rest), load(b, to + rest, depth - rest), s0)
+    return lane_sum((s0 + s1) + (s2 + s3))
+
+
 @kernel
-def sum_rows(x: Any, total: Any) -> None:
-    """Add the rows of `x` to `total`, a block at a time so that no running sum grows long."""
-    rows, width = x.shape
-    for first in range(0, rows, 16):
+def multiply_thin(start: int, stop: int, a: Any, b: Any, c: Any, starts: Any, sizes: Any) -> None:
+    """`c = a @ b`, where `a` is contiguous and has too few rows for a tile. It takes a range of all the columns."""
+    rows, depth, columns, b_row_step, b_column_step = sizes
+    while start < stop:
+        matrix, first = divmod(start, columns)
+        end = min(columns, first + stop - start)
+        a_at, b_at, c_at = starts[matrix, 0], starts[matrix, 1], starts[matrix, 2]
+        if b_row_step == 1:
+            for j in range(first, end):
+                for i in range(rows):
+                    c[c_at + i * columns + j] = _dot(a, a_at + i * depth, b, b_at + j * b_column_step, depth)
+        for k in range(0, 0 if b_row_step == 1 else depth, 16):  # a few rows of `b` at a time, for the prefetcher
+            for j in range(first, end, lanes(a)):
+                for i in range(rows):
+                    total, to = splat(a, 0), c_at + i * columns + j
+                    for row in range(k, min(k + 16, depth)):
+                        total = multiply_add(
+                            load(b, b_at + row * b_row_step + j, end - j), a[a_at + i * depth + row], total
+                        )
+                    store(c, to, end - j, total + load(c, to, end - j) if k else total)
+        start += end - first
+
+
+@helper
+def clear(array: Any, start: int, stop: int) -> None:
+    for i in range(start, stop, lanes(array)):
+        store(array, i, stop - i, splat(array, 0))
+
+
+@kernel
+def sum_rows(start: int, stop: int, x: Any, total: Any) -> None:
+    """Add up a range of the rows of `x`, a block at a time so that no running sum grows long."""
+    width = x.shape[1]
+    clear(total, 0, width)
+    for first in range(start, stop, 16):
         for j in range(0, width, lanes(x)):
             block = splat(x, 0)
-            for row in range(first, min(first + 16, rows)):
+            for row in range(first, min(first + 16, stop)):
                 block += load(x, row * width + j, width - j)
             store(total, j, width - j, load(total, j, width - j) + block)
+
+
+@kernel
+def add_parts(start: int, stop: int, parts: Any, first: int, y: Any) -> None:
+    """`y = parts.sum(0)[first:]`, on a range of `y`."""
+    for i in range(start, stop, lanes(y)):
+        total = load(parts, first + i, stop - i)
+        for part in range(1, len(parts)):
+            total += load(parts, part * parts.shape[1] + first + i, stop - i)
+        store(y, i, stop - i, total)
+
+
+@kernel
+def copy_bytes(start: int, stop: int, source: Any, target: Any) -> None:
+    for i in range(start, stop):
+        target[i] = source[i]

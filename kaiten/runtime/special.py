@@ -79,13 +79,19 @@ def normal_distribution(x: Any) -> tuple[Any, Any]:
 
 
 @helper
-def softmax_row(x: Any, y: Any, first: int, end: int) -> None:
-    """`y[first:end] = softmax(x[first:end])` on flat memory. The two may be one array."""
-    largest, total = splat(x, -math.inf), splat(x, 0)
+def row_maximum(x: Any, first: int, end: int) -> Any:
+    """The largest of `x[first:end]`, on flat memory, that is not NaN."""
+    largest = splat(x, -math.inf)
     for i in range(first, end, lanes(x)):
         value = load(x, i, end - i)
         largest = select(first_lanes(x, end - i) & (value > largest), value, largest)
-    shift = lane_max(largest)
+    return lane_max(largest)
+
+
+@helper
+def softmax_row(x: Any, y: Any, first: int, end: int) -> None:
+    """`y[first:end] = softmax(x[first:end])` on flat memory. The two may be one array."""
+    shift, total = row_maximum(x, first, end), splat(x, 0)
     for i in range(first, end, lanes(x)):
         value = select(first_lanes(x, end - i), exp_of_negative(load(x, i, end - i) - shift), 0)
         store(y, i, end - i, value)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from kaiten.runtime import buffers
+from kaiten.runtime import backend
 from tests.helpers import close, gradient, normal, tracked
 
 PROGRAMS = """
@@ -113,8 +113,10 @@ def scan(x):
 def test_filling_row_by_row_copies_the_whole_array_a_fixed_number_of_times(differentiate, monkeypatch):
     def full_size_work(steps):
         x, events = normal(steps, 500), []
+        monkeypatch.setattr(backend, "SMALLEST_KERNEL_COST", x.size / 8)  # so each whole copy asks for a kernel
         with monkeypatch.context() as patch:
-            for module, name in [(buffers, "copy"), (buffers, "empty_like"), (np, "zeros"), (np, "empty_like")]:
+            patch.setattr(backend, "kernel_of", lambda f: lambda *a: events.append((y := f(*a)).size) or y)
+            for module, name in [(np, "zeros"), (np, "empty_like")]:
                 original = getattr(module, name)
                 patch.setattr(module, name, lambda *a, f=original, **k: events.append((y := f(*a, **k)).size) or y)
             tracemalloc.start()

@@ -106,7 +106,8 @@ def test_forward_mode_against_reverse(row, monkeypatch):
 def test_the_ops_that_run_in_a_loop():
     ops = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten.functions")}
     assert {cls.__name__ for cls in ops if batching.batch_rule.dispatch(cls) is batching.batch_rule.dispatch(Op)} == {
-        "Convolve"
+        "Convolve",
+        "RowAt",  # which is never itself applied
     }
 
 

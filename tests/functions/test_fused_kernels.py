@@ -1,4 +1,4 @@
-"""The float32 kernels of the activations, the norms, attention and the LSTM, against float64 NumPy on random sizes."""
+"""The float32 kernels of the activations, the norms, attention, recurrence and losses, against float64 NumPy."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from scipy import special
 
 import kaiten as kt
 import kaiten.functions as F
-from kaiten.runtime import layout
+from kaiten.runtime import backend
 from kaiten.support import trees
 from tests.helpers import close, normal, tracked
 
@@ -18,7 +18,7 @@ sizes = st.integers(1, 70)
 def check(f, *arrays, tolerance=2e-5):
     def results(dtype, smallest_cost):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(layout, "SMALLEST_KERNEL_COST", smallest_cost)
+            patch.setattr(backend, "SMALLEST_KERNEL_COST", smallest_cost)
             y, pullback = kt.vjp(f, *[a.astype(np.float32).astype(dtype) for a in arrays])
             return trees.leaves([y, pullback(trees.map_leaves(lambda a: normal(*a.shape, seed=9), y))])
 
@@ -51,6 +51,30 @@ def test_lstm(kernels, steps, batch, size):
     state = normal(batch, size), normal(batch, size, seed=1)
     weights = normal(4 * size, 2), normal(4 * size, size, seed=1) / size**0.5
     check(lambda x, h, c, *w: F.lstm(x, (h, c), *w), normal(steps, batch, 2), *state, *weights)
+
+
+@pytest.mark.parametrize(
+    ("layer", "options"), [(kt.nn.GRU, {}), (kt.nn.RNN, {}), (kt.nn.RNN, {"nonlinearity": "relu"})]
+)
+@settings(max_examples=20)
+@given(st.integers(3, 6), st.integers(1, 25), sizes)
+def test_gru_and_rnn(kernels, layer, options, steps, batch, size):
+    model = layer(2, size, **options)
+    names, weights = zip(*[(name, p.data) for name, p in model.named_parameters()])
+
+    def run(x, h, *weights):
+        return kt.functional_call(model, dict(zip(names, weights)), (x, h))
+
+    check(run, normal(steps, batch, 2), normal(1, batch, size), *weights)
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 300), sizes)
+def test_cross_entropy_dropout_and_embedding(kernels, rows, classes):
+    labels = np.random.default_rng(rows).integers(classes, size=rows)
+    check(lambda x: F.cross_entropy(x, labels), 4 * normal(rows, classes))
+    check(lambda x: F.dropout(x, 0.3, rng=1), normal(rows, classes))
+    check(lambda table: F.embedding(labels, table), normal(classes, rows % 40 + 1))
 
 
 def test_the_error_bounds_of_the_polynomials(kernels):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from kaiten.runtime import buffers
+from kaiten.runtime import buffers, elementwise
 from tests.runtime.interrupting import at_every_step
 
 
@@ -30,8 +30,8 @@ def test_changing_sizes_do_not_pile_up():
 
 def test_a_copy_keeps_the_layout():
     a = np.arange(80_000.0).reshape(10, 20, 20, 20).transpose(0, 3, 1, 2)
-    assert buffers.copy(a).strides == a.strides
-    np.testing.assert_array_equal(buffers.copy(a), a)
+    assert elementwise.copy(a).strides == a.strides
+    np.testing.assert_array_equal(elementwise.copy(a), a)
 
 
 def test_long_loans_neither_pass_the_cap_nor_stop_reuse(monkeypatch):

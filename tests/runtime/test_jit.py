@@ -112,7 +112,7 @@ def test_kernels_on_other_vector_widths_with_bounds_checked(cpu):
     """Every kernel's comparison with its reference again, for 128-bit and 256-bit vectors."""
     target = dict(NUMBA_CPU_NAME=cpu) | (dict(NUMBA_CPU_FEATURES="+avx,+avx2,+fma") if cpu == "haswell" else {})
     files = [f"tests/functions/test_{name}.py" for name in ("convolution", "pooling", "fused_kernels")]
-    arguments = [*files, "tests/runtime/test_gemm.py", "tests/optimizers", "tests/program/test_compile.py"]
+    arguments = [*files, "tests/runtime/test_gemm.py", "tests/optimizers", "tests/compiler/test_compile.py"]
     arguments += ["-q", "-x", "-p", "no:cacheprovider", "-k"]
     arguments.append(
         "(kernels or gemm or blocks or updates_and) and not (pytorch or float64 or third_order or error_b)"

@@ -1,30 +1,21 @@
 import math
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn, optimizers
-from kaiten.runtime import blas, cores, shield, threads
-from kaiten.runtime.threads import parallel
-from tests.helpers import close, normal, run_python
-from tests.runtime.interrupting import at_every_step
+from kaiten.runtime import cores, threads
+from tests.helpers import normal, run_python
 
 
 def test_ranges_cover_everything_in_order(kernels):
-    assert parallel(lambda start, stop: (start, stop), 10, 1e9) == [(0, 3), (3, 7), (7, 10)]
-
-
-def test_an_error_in_any_part_reaches_the_caller(kernels):
-    for failing in (0, 1, 2) * 10:
-        with pytest.raises(ZeroDivisionError):
-            parallel(lambda start, stop, failing: 1 / (start - failing), 3, 1e9, failing)
+    assert threads.edges(10, 1e9) == [0, 3, 7, 10]
+    assert threads.edges(1000, 1e9) == [0, 336, 672, 1000]
+    assert threads.edges(2, 1e9) == [0, 1, 2]
 
 
 def test_the_thread_count_is_checked_and_follows_the_environment():
@@ -36,39 +27,6 @@ def test_the_thread_count_is_checked_and_follows_the_environment():
         print(kt.get_num_threads(), threading.active_count())
     """
     assert run_python(code, OMP_NUM_THREADS="1").split() == ["1", "1"]
-
-
-def test_no_worker_is_left_in_the_kernel_wherever_an_interrupt_lands(kernels):
-    caller, inside, entered = threading.get_ident(), set(), []
-
-    def kernel(start, stop):
-        entered.append(start)
-        if threading.get_ident() != caller:
-            inside.add(start)
-            time.sleep(0.004)
-            inside.remove(start)
-        else:
-            time.sleep(0.001)
-
-    for _ in at_every_step(lambda: parallel(kernel, 3, 1e9), threads, shield):
-        calls = len(entered)
-        assert not inside
-        time.sleep(0.001)
-        assert len(entered) == calls
-    assert parallel(lambda start, stop: start, 3, 1e9) == [0, 1, 2]
-
-
-def test_an_error_waits_for_the_other_parts(kernels):
-    started, finished = threading.Barrier(3, timeout=60), []
-
-    def kernel(start, stop):
-        started.wait()
-        time.sleep(0.05 * start)
-        finished.append(1 / start)
-
-    with pytest.raises(ZeroDivisionError):
-        parallel(kernel, 3, 1e9)
-    assert sorted(finished) == [0.5, 1]
 
 
 V1 = "sys/fs/cgroup/cpu/"
@@ -100,32 +58,6 @@ def test_the_default_thread_count_keeps_within_the_quota(monkeypatch, quota, exp
     monkeypatch.setattr(cores, "allowed", lambda: set(range(8)))
     monkeypatch.setattr(cores, "quota", lambda: quota)
     assert cores.default_threads() == expected
-
-
-@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
-@pytest.mark.parametrize(
-    "shapes",
-    [
-        [(9000, 80), (80, 2)],
-        [(2, 800), (800, 900)],
-        [(2, 300_000), (300_000, 1)],
-        [(300_000, 2), (2, 1)],
-        [(5, 1, 600, 70), (3, 70, 3)],
-        [(2, 3, 700), (700, 400)],
-    ],
-)
-def test_thin_products(kernels, shapes, orders):
-    a, b = (np.asarray(normal(*shape), order=order) for shape, order in zip(shapes, orders))
-    bias = normal(b.shape[-1])
-    close(blas.matmul(a, b, bias), a @ b + bias)
-
-
-def test_products_leave_the_blas_setting_alone(kernels, monkeypatch):
-    seen = []
-    monkeypatch.setattr(blas, "parallel", lambda *args: seen.append(threadpool_info()) or parallel(*args))
-    with threadpool_limits(2, "blas"):
-        blas.matmul(normal(9000, 80), normal(80, 2))
-        assert seen == [threadpool_info()]
 
 
 def test_another_thread_can_limit_blas_after_the_cores_are_shared():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...program.memory import plan
+from ...runtime.memory import plan
 from ...support.types import Plain, Shape
 from . import records
 from .convolution import POOLS, Convolution

@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kaiten.program.memory import plan
+from kaiten.runtime.memory import plan
 
 
 @settings(max_examples=300)

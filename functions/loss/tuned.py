@@ -1,0 +1,37 @@
+"""Cross-entropy on the Numba kernels. Each function has the signature of its namesake, the NumPy reference."""
+
+from typing import Any
+
+import numpy as np
+
+from kaiten.runtime.elementwise import converted
+from kaiten.runtime.layout import contiguous, total
+from kaiten.runtime.planning import PerPart, empty, launch, planned
+from kaiten.support.types import Plain
+
+from . import kernels
+
+
+def _cost(x: Plain) -> float:
+    return 3 * x.size + 50 * len(x)
+
+
+@planned
+def _surprise(x: Plain, labels: Plain, divisor: int) -> tuple[Plain, Plain]:
+    logs, sums, labels = empty(x.shape, x.dtype), PerPart([1], np.float64), contiguous(converted(labels, np.int64))
+    launch(kernels.surprise, len(x), _cost(x), contiguous(x), labels, float(divisor), logs, sums)
+    return converted(total(sums, 0, 1), x.dtype).reshape(()), logs
+
+
+def surprise(x: Plain, labels: Plain, divisor: int) -> tuple[Any, Plain]:
+    loss, logs = _surprise(x, labels, divisor)
+    return loss[()], logs
+
+
+@planned
+def surprise_gradient(logs: Plain, labels: Plain, grad: Plain, divisor: int) -> Plain:
+    result, labels = empty(logs.shape, logs.dtype), contiguous(converted(labels, np.int64))
+    launch(
+        kernels.surprise_gradient, len(logs), _cost(logs), contiguous(logs), labels, grad.reshape(1), divisor, result
+    )
+    return result

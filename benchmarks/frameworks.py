@@ -9,6 +9,17 @@ def _iterate(math, advance, state, count):
     return math.stack([state := advance(state) for _ in range(count)])
 
 
+def _step(loss_of, optimizer):
+    def step(*batch):
+        optimizer.zero_grad()
+        loss = loss_of(*batch)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
 class Kaiten:
     def __init__(self, channels_last=False, compiled=False):
         import kaiten
@@ -16,6 +27,9 @@ class Kaiten:
         self.kt, self.nn, self.F, self.optimizers = kaiten, kaiten.nn, kaiten.functions, kaiten.optimizers
         self.math, self.channels_last = np, channels_last
         self.compile = kaiten.compile if compiled else lambda f: f
+
+    def trainer(self, loss_of, optimizer):
+        return self.compile(_step(loss_of, optimizer))
 
     def value_and_grad(self, f, scans=False):
         return self.kt.value_and_grad(self.compile(f))
@@ -42,6 +56,9 @@ class Torch:
         self.torch, self.nn, self.F, self.optimizers = torch, torch.nn, torch.nn.functional, torch.optim
         self.math, self.channels_last = torch, channels_last
         self.compile = torch.compile if compiled else lambda f: f
+
+    def trainer(self, loss_of, optimizer):
+        return _step(self.compile(loss_of), optimizer)
 
     def scan(self, advance, state, count):
         return _iterate(self.torch, self.compile(advance), state, count)

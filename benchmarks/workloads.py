@@ -47,15 +47,11 @@ def training_step(lib, model, x, classes, make_optimizer, input_grad=False):
     optimizer = make_optimizer(model.parameters())
     labels = lib.array(np.random.default_rng(1).integers(classes, size=len(x)))
     x = lib.array(x, input_grad)
-    loss_of = lib.compile(lambda x, labels: lib.F.cross_entropy(model(x), labels))
+    train = lib.trainer(lambda x, labels: lib.F.cross_entropy(model(x), labels), optimizer)
 
     def step():
         x.grad = None
-        optimizer.zero_grad()
-        loss = loss_of(x, labels)
-        loss.backward()
-        optimizer.step()
-        return loss.item()
+        return train(x, labels).item()
 
     return step
 

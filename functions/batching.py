@@ -219,16 +219,13 @@ def _convolution(op: Any, batch: Batch) -> Any:
 
 @rule(BatchNorm)
 def _batch_norm(op: BatchNorm, batch: Batch) -> Any:
-    (x, weight, bias), (_, eps, fixed) = batch.wholes(), op.settings
     if not batch.size:
         return NotImplemented
-    wide = BatchNorm(eps, fixed and (np.tile(fixed[0], batch.size), np.tile(fixed[1], batch.size)))
-    y: Any = wide(_as_channels(x), _merged(weight), _merged(bias))
-    return (
-        _from_channels(y, batch)
-        if fixed
-        else (_from_channels(y[0], batch), *(s.reshape(batch.size, -1) for s in y[1:]))
-    )
+    x, *per_channel = batch.wholes()
+    y: Any = op(_as_channels(x), *map(_merged, per_channel))
+    if type(y) is not tuple:
+        return _from_channels(y, batch)
+    return _from_channels(y[0], batch), *(statistic.reshape(batch.size, -1) for statistic in y[1:])
 
 
 @rule(LayerNorm)

@@ -9,6 +9,7 @@ import numpy as np
 from kaiten.core.access import maker, unwrap
 from kaiten.core.array import NdArray
 from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite, mode
 from kaiten.core.recording import recording
 from kaiten.core.views import protect
 from kaiten.guards.arguments import number
@@ -74,6 +75,7 @@ class Optimizer:
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         """Train more parameters, with these settings in place of the defaults."""
+        mode.get().effect("an optimizer is made, or gains parameters")
         params = [group["params"]] if isinstance(group["params"], NdArray) else list(group["params"])
         for p in params:
             if not isinstance(p, NdArray) or p.dtype.kind not in "fc":
@@ -95,12 +97,14 @@ class Optimizer:
     def _parameters(self) -> list[NdArray]:
         return [p for group in self.param_groups for p in group["params"]]
 
+    @composite
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which would otherwise add up from one backward pass to the next."""
         for group in self.param_groups:
             for p in group["params"]:
                 p.grad = None if set_to_none or p.grad is None else np.zeros_like(p.grad)
 
+    @composite
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` is called first, and its result returned."""
         loss = None

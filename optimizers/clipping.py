@@ -7,6 +7,7 @@ import numpy as np
 
 from kaiten.core.array import NdArray
 from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import number
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import Plain
@@ -35,6 +36,7 @@ def joint_norm(grads: list[Plain], order: float) -> float:
     return _norm(np.array([_norm(g, order) for g in grads]), order)
 
 
+@composite
 def clip_grad_norm(
     parameters: NdArray | Iterable[NdArray], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> float:
@@ -61,6 +63,7 @@ def clip_grad_norm(
     return total
 
 
+@composite
 def clip_grad_value(parameters: NdArray | Iterable[NdArray], clip_value: float) -> None:
     """Clamp each element of each gradient, in place, to within `±clip_value`."""
     limit = number("clip_grad_value", "clip_value", clip_value, 0)

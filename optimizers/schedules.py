@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import plain
+from kaiten.core.interpreter import composite
+from kaiten.core.interpreter import mode as interpreter
 from kaiten.guards.arguments import choice, integer, number
 
 from .base import Optimizer
@@ -23,6 +25,7 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__}: needs an optimizer, got {type(optimizer).__name__}")
+        interpreter.get().effect("a schedule is made")
         self.optimizer = optimizer
         self.base_lrs: list[float] = []
         self._adopt_groups()
@@ -37,12 +40,13 @@ class LRScheduler:
         """Each group's present rate."""
         return [group["lr"] for group in self.optimizer.param_groups]
 
+    @composite
     def step(self) -> None:
         self._adopt_groups()
         self.last_epoch += 1
         rates, groups = list(self.get_lr()), len(self.optimizer.param_groups)
         if len(rates) != groups:
-            warnings.warn(f"{type(self).__name__}: get_lr gave {len(rates)} rates for {groups} groups", stacklevel=2)
+            warnings.warn(f"{type(self).__name__}: get_lr gave {len(rates)} rates for {groups} groups", stacklevel=4)
         self._set(rates)
 
     def _adopt_groups(self) -> None:
@@ -244,6 +248,7 @@ class ReduceLROnPlateau(LRScheduler):
     def get_lr(self) -> list[float]:
         return self.get_last_lr()
 
+    @composite
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         value, sign = float(plain(metrics)), 1 if self.mode == "max" else -1
         self._adopt_groups()

@@ -10,7 +10,7 @@ from kaiten.core.array import NdArray, array, asarray
 from kaiten.core.backend import kernel_for
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Elementwise, Selecting
-from kaiten.core.peeking import constant, maybe
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import number, real, same_dtype
 from kaiten.support.types import ArrayLike, Plain, Value
@@ -113,7 +113,7 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: input {x.shape} has {channels} channels, but the weight has shape {weight.shape}")
     slopes = weight.reshape((weight.size,) + (1,) * (x.ndim - 2) if weight.size > 1 else ())
-    return Prelu()(asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)) if maybe(slopes == 0) else x, slopes)
+    return Prelu()(asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)) if rarely(slopes == 0) else x, slopes)
 
 
 def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray
-from kaiten.core.backend import kernel_for
+from kaiten.core.backend import BACKENDS, kernel_for
 from kaiten.core.interpreter import composite
 from kaiten.core.kinds import AlongAxis
 from kaiten.core.peeking import constant, rarely
@@ -46,7 +46,7 @@ class Softmax(AlongAxis):
 
     def choose(self, reference: Any, x: Value) -> Any:
         """Kernels take rows: the last axis, or the channels of channels-last images."""
-        in_rows = self.axis == x.ndim - 1 or (type(x) is np.ndarray and x.strides[self.axis] == x.itemsize)
+        in_rows = self.axis == x.ndim - 1 or (type(x) in BACKENDS and x.strides[self.axis] == x.itemsize)
         return kernel_for(reference, x, in_rows * x.size / 2, "f")
 
     def forward(self, call: Call, x: Plain) -> Any:

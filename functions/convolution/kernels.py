@@ -11,7 +11,7 @@ from typing import Any
 from kaiten.runtime.jit import helper, kernel
 from kaiten.runtime.kernels import clear
 from kaiten.runtime.tile import tile
-from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, splat, store
+from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, select, splat, store
 
 
 @helper
@@ -67,12 +67,41 @@ def _fill(x: Any, source: Any, scratch: Any, image: int, row: int, images: int, 
     return 0
 
 
+@helper
+def finished(value: Any, at: int, channel: int, count: int, finish: Any) -> Any:
+    """A vector of results after the steps in `finish`: an addend, and slopes or a clamp. An empty array is none."""
+    addend, slopes, low, high = finish
+    if addend.size:
+        value += load(addend, at, count)
+    if slopes.size:
+        return select(value > 0, value, value * load(slopes, channel, count))
+    return select(value <= low, low, select(value >= high, high, value)) if low == 0 else value
+
+
+@helper
+def _finish_pixels(y: Any, to: int, writes: Any, first: int, end: int, channel: int, count: int, finish: Any) -> None:
+    if finish[0].size or finish[1].size or finish[2] == 0:
+        for j in range(0, count, lanes(y)):
+            for pixel in range(first, end):
+                at = to + writes[pixel] + channel + j
+                store(y, at, count - j, finished(load(y, at, count - j), at, channel + j, count - j, finish))
+
+
 @functools.cache
 def correlate(height: int, width: int) -> Any:
     """The kernel for the forward pass and the input gradient, on tiles of one shape."""
 
     def correlate(
-        start: int, stop: int, scratch: Any, x: Any, y: Any, plan: Any, packed: Any, panels: Any, block: int
+        start: int,
+        stop: int,
+        scratch: Any,
+        x: Any,
+        y: Any,
+        plan: Any,
+        packed: Any,
+        panels: Any,
+        block: int,
+        finish: Any,
     ) -> None:
         band, source, (origin, image_step, row_step), reads, writes, steps = plan
         depth, columns = steps.size, width * lanes(x)
@@ -100,6 +129,9 @@ def correlate(height: int, width: int) -> Any:
                             right,
                             result,
                         )
+                        if k + block >= depth:
+                            end = min(r + height, pixels)
+                            _finish_pixels(y, to, writes, r, end, panels[p, 1], panels[p, 2], finish)
             start += images * rows
 
     return kernel(correlate)
@@ -180,10 +212,12 @@ def pack(
 
 
 @kernel
-def correlate_depthwise(start: int, stop: int, scratch: Any, x: Any, y: Any, plan: Any, weight: Any, bias: Any) -> None:
+def correlate_depthwise(
+    start: int, stop: int, scratch: Any, x: Any, y: Any, plan: Any, weight: Any, finish: Any
+) -> None:
     """`correlate` where each channel has one filter of its own. Four pixels at a time keep the CPU's pipeline full."""
     band, source, (origin, image_step, row_step), reads, writes, steps = plan
-    channels = bias.size
+    channels = source[2]
     while start < stop:
         image, row, images, rows = _next_band(start, stop, band)
         at = _fill(x, source, scratch, image, row, images, rows)
@@ -196,17 +230,18 @@ def correlate_depthwise(start: int, stop: int, scratch: Any, x: Any, y: Any, pla
             r0, r1, r2, r3 = reads[p0], reads[p1], reads[p2], reads[p3]
             for c in range(0, channels, lanes(x)):
                 n = channels - c
-                s0 = s1 = s2 = s3 = load(bias, c, n)
+                s0 = s1 = s2 = s3 = load(weight, steps.size * channels + c, n)
                 for t in range(steps.size):
                     w, tap = load(weight, t * channels + c, n), at + steps[t] + c
                     s0 = multiply_add(load(scratch, tap + r0, n), w, s0)
                     s1 = multiply_add(load(scratch, tap + r1, n), w, s1)
                     s2 = multiply_add(load(scratch, tap + r2, n), w, s2)
                     s3 = multiply_add(load(scratch, tap + r3, n), w, s3)
-                store(y, to + writes[p0] + c, n, s0)
-                store(y, to + writes[p1] + c, n, s1)
-                store(y, to + writes[p2] + c, n, s2)
-                store(y, to + writes[p3] + c, n, s3)
+                w0, w1, w2, w3 = to + writes[p0] + c, to + writes[p1] + c, to + writes[p2] + c, to + writes[p3] + c
+                store(y, w0, n, finished(s0, w0, c, n, finish))
+                store(y, w1, n, finished(s1, w1, c, n, finish))
+                store(y, w2, n, finished(s2, w2, c, n, finish))
+                store(y, w3, n, finished(s3, w3, c, n, finish))
         start += images * rows
 
 

@@ -78,15 +78,23 @@ def batch_norm(
     if not x.size:
         return _per_channel(x, weight, bias)
     if not training:
-        return BatchNorm(eps, (running[0].data.astype(float), running[1].data.astype(float)))(x, weight, bias)
+        return BatchNorm(eps)(x, weight, bias, *[statistic.astype(float) for statistic in running])
 
     count, momentum = x.size // x.shape[1], number(op, "momentum", momentum)
     if count == 1:
         raise ValueError(f"{op}: training needs more than one value for each channel, got input {x.shape}")
     y, mean, variance = BatchNorm(eps)(x, weight, bias)
-    for average, latest, factor in zip(running, (mean, variance), (1, count / (count - 1))):  # the unbiased variance
-        update_statistic(average, (1 - momentum) * average.data + momentum * (latest.data * factor))
+    if running:
+        _move_towards(*running, mean.detach(), variance.detach(), momentum, count / (count - 1))
     return y
+
+
+@composite
+def _move_towards(
+    running_mean: NdArray, running_var: NdArray, mean: NdArray, variance: NdArray, momentum: float, unbias: float
+) -> None:
+    for average, latest in (running_mean, mean.data), (running_var, variance.data * unbias):
+        update_statistic(average, (1 - momentum) * average.data + momentum * latest)
 
 
 @composite

@@ -24,8 +24,11 @@ class Normalize(Op):
     def from_matrix(self, matrix: Value, shape: Shape) -> Value:
         return matrix.reshape(shape)
 
-    def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain) -> Any:
-        y, *statistics = kernel_for(normalize, x, x.size)(self.to_matrix(x), weight, bias, self.settings)
+    def given(self, statistics: Any) -> Settings:
+        return self.settings._replace(statistics=tuple(statistics)) if statistics else self.settings
+
+    def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain, *fixed: Plain) -> Any:
+        y, *statistics = kernel_for(normalize, x, x.size)(self.to_matrix(x), weight, bias, self.given(fixed))
         call.stack += statistics
         return self.from_matrix(y, x.shape)
 
@@ -35,12 +38,12 @@ class Normalize(Op):
         weight gets sum(g * n)
         bias gets sum(g)
         """
-        (x, weight, _), (mean, variance) = call.inputs, call.stack
+        (x, weight, _, *fixed), (mean, variance) = call.inputs, call.stack
         grad = grad[0] if type(grad) is tuple else grad
         x_grad, *others = kernel_for(gradients, x, x.size)(
-            self.to_matrix(x), self.to_matrix(grad), weight, self.settings, mean, variance, call.owns_grad
+            self.to_matrix(x), self.to_matrix(grad), weight, self.given(fixed), mean, variance, call.owns_grad
         )
-        return self.from_matrix(x_grad, x.shape), *others
+        return self.from_matrix(x_grad, x.shape), *others, *[None] * len(fixed)
 
 
 class LayerNorm(Normalize, AlongAxis):
@@ -55,10 +58,13 @@ class LayerNorm(Normalize, AlongAxis):
 
 
 class BatchNorm(Normalize):
-    """Normalises each channel. Unless it is given `statistics`, it also returns its own, to be read as constants."""
+    """Normalises each channel. Two more inputs are a fixed mean and variance. Without them, it also returns its own.
 
-    def __init__(self, eps: float, statistics: tuple[Plain, Plain] | None = None) -> None:
-        self.settings = Settings(COLUMNS, eps, statistics)
+    Either way those are constants, in float64.
+    """
+
+    def __init__(self, eps: float) -> None:
+        self.settings = Settings(COLUMNS, eps)
 
     def to_matrix(self, x: Value) -> Value:
         return super().to_matrix(x.transpose(0, *range(2, x.ndim), 1))
@@ -66,6 +72,6 @@ class BatchNorm(Normalize):
     def from_matrix(self, matrix: Value, shape: Shape) -> Value:
         return matrix.reshape(shape[0], *shape[2:], shape[1]).transpose(0, -1, *range(1, len(shape) - 1))
 
-    def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain) -> Any:
-        y = super().forward(call, x, weight, bias)
-        return y if self.settings.statistics else (y, *call.stack)
+    def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain, *fixed: Plain) -> Any:
+        y = super().forward(call, x, weight, bias, *fixed)
+        return y if fixed else (y, *call.stack)

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import borrow
 from kaiten.core.array import NdArray, asarray, wrap
+from kaiten.core.backend import BACKENDS
 from kaiten.core.table import provides
 from kaiten.guards import foreign
 from kaiten.guards.conversion import check_stacking
@@ -17,6 +18,8 @@ from .shapes import Stack
 
 @provides("convert")
 def convert(data: ArrayLike, dtype: DTypeLike | None) -> NdArray:
+    if type(data) is not np.ndarray and type(data) in BACKENDS:  # another back end's array stays as it is
+        return wrap(data if dtype is None else data.astype(dtype))
     is_sequence = isinstance(data, (list, tuple))
     if is_sequence and _holds_ndarray(data):
         if isinstance(data, tuple):

@@ -27,6 +27,7 @@ from ..transforms.jacobians import jacobian_of
 from ..transforms.mapping import mapped
 from .arguments import Arguments, overlap, settings_in, signature, uncopyable
 from .replaying import Replay
+from .updates import StepTracer
 from .watch import Unwatchable, Watch
 
 MOST_SIGNATURES = 16
@@ -93,7 +94,7 @@ class Compiled:
                     self._recordings[key] = self._recordings.pop(key, variants)  # the last to be dropped
                 try:
                     return replay(arrays)
-                except (Unexpected, np.linalg.LinAlgError):  # the function itself may know what to do about that
+                except Unexpected:  # the function itself may know what to do about that
                     pass
                 except Diverged as reason:
                     self._give_up(variants, reason)
@@ -124,16 +125,18 @@ class Compiled:
         return None
 
     def _record(self, variants: list[_Recording], arrays: list[NdArray], args: Any, kwargs: Any) -> Any:
-        f, start, active = self.__wrapped__, clock(), Tracer()
+        f, start = self.__wrapped__, clock()
         if odd := uncopyable((args, kwargs)):
             self._give_up(variants, f"it is given a {odd.__name__}; pass a plain dict, list, tuple or array")
             return f(*args, **kwargs)
         is_second_try = self._unsettled is variants
         watch = Watch(f, settings_in((args, kwargs)), self._frozen, exact=is_second_try or bool(variants))
         copies = Arguments((args, kwargs), arrays)
+        active = StepTracer(watch.change)
 
         def has_effects() -> bool:
-            return any(frame.effects for frame in active.frames) or any(map(_is_effect, active.obstacles))
+            effects = any(frame.effects for frame in active.frames) or any(map(_is_effect, active.obstacles))
+            return effects or any(update.commits for update in active.updates)
 
         try:
             program, result = watch.run(lambda: record(f, copies.given[0], copies.given[1], active), has_effects)
@@ -165,8 +168,9 @@ class Compiled:
             if any(obstacle.value is value for obstacle in program._overwrites):
                 x[...] = copy
         opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex))]
-        change = watch.change()
+        change = watch.change() or active.changed
         reasons = [*program.obstacles, *program._overwrites, copies.pass_changes_on(), watch.doubt]
+        reasons += [active.objection(watch.reach.is_named({"param_groups"}))]
         if watch.drawn(replay.effects):
             reasons += ["it draws from a random generator itself; pass the numbers in, or use kaiten's random layers"]
         called = (x for step in replay.steps for x in (step.op, *step.args, *step.kwargs.values()))

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.access import is_scalar, is_shared, maker, unwrap
+from ..core.access import is_scalar, is_shared, maker, on_tape, unwrap
 from ..core.array import NdArray
 from ..core.backend import private_copy
 from ..core.gradients import pull
 from ..core.kinds import Selecting
 from ..core.peeking import maybe
-from ..core.recording import is_grad_enabled
-from ..core.tape import Call
+from ..core.recording import is_grad_enabled, recording
+from ..core.tape import Call, clock
 from ..guards.unused import Usage, used
+from ..program.steps import Step
 from ..support.trees import leaves
 from ..support.types import Plain, Value
 
@@ -54,6 +55,28 @@ class Entry(Selecting):
         usage = Usage(_seeds(roots, leaves(used)), start)
         found = {end: usage.of(end) for end in sorted(filter(None, ends), key=lambda end: -end.order)}
         return tuple(end and found[end] for end in ends)
+
+
+class Run:
+    """Several steps, with the `run` of one. They are pure, so it can fall back on them, forward or backward."""
+
+    def __init__(self, steps: Sequence[Step], inputs: list[Any], outputs: Sequence[Any]) -> None:
+        self.steps, self.inputs, self.outputs = steps, inputs, outputs
+        self.tracked = [y for y in outputs if y.tracked]
+
+    def run_steps(self, arrays: dict[Any, Any]) -> None:
+        for step in self.steps:
+            step.run(arrays)
+
+    def on_the_tape(self, inputs: Sequence[Plain], parents: Sequence[Call | None]) -> Any:
+        """What `Entry.inner_tape` returns."""
+        arrays = {}
+        with recording():
+            for value, x, parent in zip(self.inputs, inputs, parents):
+                arrays[value] = on_tape(x, parent).astype(value.dtype)  # a call of its own, even if two are one array
+            ends, start = [maker(arrays[value]) for value in self.inputs], clock()
+            self.run_steps(arrays)
+            return [maker(arrays[y]) for y in self.tracked], ends, start
 
 
 def _seeds(roots: Sequence[Call | None], values: Sequence[Value]) -> list[tuple[Call, Value]]:

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.access import maker, on_tape, unwrap
+from ..core.access import unwrap
 from ..core.array import plain, wrap
-from ..core.recording import recording
-from ..core.tape import Call, clock
+from ..core.tape import Call
 from ..program.steps import Step, Value
 from ..runtime import buffers
 from ..runtime.planning import Declined, PerPart, launch, planned
 from ..support.types import Plain
-from .entries import Entry
+from .entries import Entry, Run
 from .instructions import ALIGNMENT
 from .lowering import Lowering
 
@@ -26,15 +25,13 @@ BLOCK = 1024  # elements: a few dozen such fit the first-level cache
 MOST_IDLE_FRAMES = 4
 
 
-class Stretch:
-    """Has the `run` of a Step. The steps are pure, so it can fall back on them at any time, forward or backward."""
-
+class Stretch(Run):
     block = 0
 
     def __init__(self, steps: Sequence[Step], outputs: Sequence[Value], dtype: np.dtype[Any]) -> None:
-        self.steps, self.outputs, self.dtype = steps, outputs, dtype
         self.lowered = lowered = Lowering(steps, outputs, dtype, self.block)
-        self.inputs, self.tracked = lowered.inputs, list(lowered.seeds)
+        super().__init__(steps, lowered.inputs, outputs)
+        self.dtype = dtype
         self.starts: dict[Value, Any] = {x: unwrap(lowered.arrays[x]).start for x in self.inputs}
         given = [*self.starts.values(), *(seed.start for seed in lowered.seeds.values())]
         self.code = lowered.listing.assemble(lowered.middle, given, [*lowered.results, *lowered.gradients.values()])  # type: ignore[arg-type]
@@ -43,20 +40,6 @@ class Stretch:
         from . import loop
 
         self.loop = loop
-
-    def run_steps(self, arrays: dict[Value, Any]) -> None:
-        for step in self.steps:
-            step.run(arrays)
-
-    def on_the_tape(self, inputs: Sequence[Plain], parents: Sequence[Call | None]) -> Any:
-        """What `Entry.inner_tape` returns."""
-        arrays = {}
-        with recording():
-            for value, x, parent in zip(self.inputs, inputs, parents):
-                arrays[value] = on_tape(x, parent).astype(value.dtype)  # a call of its own, even if two are one array
-            ends, start = [maker(arrays[value]) for value in self.inputs], clock()
-            self.run_steps(arrays)
-            return [maker(arrays[y]) for y in self.tracked], ends, start
 
     def run(self, arrays: dict[Value, Any]) -> None:
         xs = [arrays[x] if x.held is None else x.held for x in self.inputs]

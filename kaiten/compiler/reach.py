@@ -109,7 +109,7 @@ class Reach:
         return self.follows_code and (not self.lenient or trust.installed_package(code) in self.packages)
 
     def add_names(self, *names: str) -> None:
-        self.names.update(names)
+        self.names.update(names, () if trust.READING_SETTINGS.isdisjoint(names) else ["param_groups"])
         self.pries |= not trust.PRYING_NAMES.isdisjoint(names)
 
     def is_named(self, names: set[str]) -> bool:

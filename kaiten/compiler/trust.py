@@ -30,7 +30,7 @@ _PURE = re.compile(
     | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr)\..+ | scipy\._lib\._sparse\..+
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
-    | kaiten\.training\.history\.History
+    | kaiten\.training\.history\.History | kaiten\.distributed\.data_parallel\.DataParallel
     """,
     re.VERBOSE,
 )
@@ -49,14 +49,16 @@ FORMATTING = {"format", "format_map"}
 PRYING_FIELD = re.compile(r"\{[^}:!]*([.%{]|$)")  # as in "{0.gain}", or in a piece from which that may be made
 LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "__annotations__", "gi_frame", "tb_frame"}
 # What libraries read on the code's behalf. The last two are those of an event that is given to `solve_ivp`.
-READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "param_groups", "dtype", "_make", "terminal", "direction"}
+READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "optimizer", "dtype", "_make", "terminal", "direction"}
+READING_SETTINGS = {"get_lr", "get_last_lr"}  # these read an optimizer's `param_groups`
 
 # Classes that read their instances' attributes only in methods that must be called by name, such as `parameters`.
 _PASSIVE = re.compile(
     r"(builtins|abc|typing|types|argparse|collections\.abc)\..+ | kaiten\..+\.(Module|Function|Compiled\w*)"
-    r"| kaiten\.optimizers\.(?!schedules).+",
+    r"| kaiten\.optimizers\..+ | kaiten\..+\.DataParallel",
     re.VERBOSE,
 )
+_REPEATED = {"forward", "backward", "zero_grad", "step", "average_gradients"}  # as steps of a replay
 
 # Classes written in C whose instances never change, apart from the objects that they refer to.
 IMMUTABLE = re.compile(
@@ -131,6 +133,6 @@ def is_passive(cls: type, called: set[str]) -> bool:
     if not is_library(cls):
         return True
     members = vars(cls)
-    names = {name for name in called & members.keys() if name[:2] != "__"} - {"forward", "backward", "name", "astype"}
+    names = {name for name in called & members.keys() if name[:2] != "__"} - _REPEATED - {"name", "astype"}
     has_calls = any(isinstance(members[name], types.FunctionType | property) for name in names)
     return not has_calls and bool(_PASSIVE.fullmatch(full_name(cls)))

@@ -143,7 +143,7 @@ def _what_may_change(whole: Reach, settings: list[tuple[Any, str]]) -> Reach:
     for x in whole.seen.values():
         if isinstance(x, NdArray):
             reach.waiting.append((x, "an NdArray"))
-        elif isinstance(x, Optimizer):
+        elif isinstance(x, Optimizer) and whole.is_named({"param_groups"}):
             reach.follow(operator.attrgetter("param_groups"), x, "an optimizer's settings")
         elif isinstance(x, Module):
             reach.snapshot.objects.add(operator.attrgetter("training"), x, "a module's mode")

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..support.interrupts import finish
 from ..support.types import ArrayLike, Plain
 from .backend import private_copy
-from .interpreter import mode
+from .interpreter import composite, mode
 from .methods import ArrayMethods
 from .recording import for_rules
 from .sums import conjugate, starting_gradient
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .saved import Saved
     from .views import View
 
-__all__ = ["NdArray", "array", "asarray", "plain", "wrap"]
+__all__ = ["NdArray", "array", "asarray", "link", "plain", "wrap"]
 
 
 class NdArray(ArrayMethods):
@@ -83,6 +83,7 @@ class NdArray(ArrayMethods):
         if self._view is not None:
             self._view.relink(self)
 
+    @composite
     def backward(self, grad: ArrayLike = None, retain_graph: bool = False) -> None:
         """Add the gradient of this array to the `.grad` of the tracked arrays that it was computed from.
 
@@ -94,7 +95,6 @@ class NdArray(ArrayMethods):
                 "backward: this array is not on the tape. It was computed under no_grad, or from no array that has "
                 "requires_grad=True"
             )
-        mode.get().effect("a backward pass runs")
         mode.get().read(self, ".backward()")
         seeds = [(self._call, conjugate(plain(starting_gradient(self, grad if grad is None else asarray(grad)))))]
         visited: list[Call] = []

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.access import set_grad
 from ..core.array import NdArray
+from ..core.interpreter import composite
 from ..core.views import protect
 from ..guards.arguments import number
 from ..optimizers import Optimizer
@@ -68,6 +69,7 @@ class DataParallel(Optimizer):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self.optimizer.load_state_dict(state_dict)
 
+    @composite
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Average the gradients, unless that has been done, and update. What `closure` returns is this rank's own."""
         if closure is None:
@@ -81,6 +83,7 @@ class DataParallel(Optimizer):
 
         return self.optimizer.step(averaging)
 
+    @composite
     def average_gradients(self, weight: float | None = None) -> None:
         """Make each `.grad` the mean over the ranks now, and not in `step`: to read it, say. Clipping calls this.
 
@@ -91,7 +94,7 @@ class DataParallel(Optimizer):
         if self._job.size == 1:
             return
         if weight is None and self._has_new_gradients() and (doubt := self._job.shares.doubt()):
-            _warn(doubt, 4)
+            _warn(doubt, 8)
         self._average(weight)
 
     def _has_new_gradients(self) -> bool:
@@ -123,7 +126,7 @@ class DataParallel(Optimizer):
             return
         known = densities[~np.isnan(densities)]
         if known.size and (known.max() == np.inf or known.min() < (1 - 1e-6) * known.max()):
-            _warn("a loss is a sum, or a mean over labels that are ignored or weighted", 5)
+            _warn("a loss is a sum, or a mean over labels that are ignored or weighted", 9)
         if not weights.any():
             raise ValueError("average_gradients: the weight is 0 on every rank")
         if (patterns != patterns[0]).any():

@@ -116,5 +116,5 @@ class Shares:
             warnings.warn(
                 f"{type(optimizer).__name__}: Batches gives each rank only a part of each batch, but this step is not "
                 "on the mean of their gradients; wrap it in DataParallel and step that, or pass shard=False to Batches",
-                stacklevel=3,
+                stacklevel=5,
             )

@@ -222,6 +222,7 @@ class Module:
             function(module)
         return self
 
+    @interpreter.composite
     def zero_grad(self, set_to_none: bool = True) -> None:
         for p in self.parameters():
             p.grad = None if set_to_none or p.grad is None else np.zeros_like(p.grad)

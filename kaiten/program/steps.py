@@ -83,7 +83,7 @@ class Step:
     def run(self, arrays: dict[Value, Any]) -> None:
         """Take this step on the tape, and add its results to `arrays`."""
         if self.records and isinstance(self.op, Function) and type(self.result) is Value and not self.checks:
-            flat = [x if type(x) is not Value else arrays[x] if x.held is None else x.held for x in self.args]
+            flat = [x if type(x) is not Value else arrays.get(x, x.held) for x in self.args]
             arrays[self.result] = self.op(*flat)  # the usual case, with no trees
             return
         args, kwargs = fill((self.args, self.kwargs), arrays)

@@ -22,6 +22,7 @@ from ..core.tape import Call, RunRule, Seeds, clock
 from ..core.views import Detach, Viewing, identity
 from ..guards.user_function import Checked
 from ..nn import Module
+from ..optimizers import LRScheduler, Optimizer, clip_grad_norm, clip_grad_value
 from ..support import trees
 from ..support.lines import users_line
 from ..support.scope import Scope, current_scope
@@ -30,6 +31,7 @@ from ..transforms.batching import ABOUT_FORM
 from .steps import Obstacle, Program, Step, Value, branch, is_array, needed, unexpected, values_in
 
 ops = F._ops
+UPDATES = NdArray.backward, Module.zero_grad, clip_grad_norm, clip_grad_value
 
 
 def trace(f: Callable[..., Any], *examples: Any) -> Program:
@@ -225,6 +227,8 @@ class Tracer(Interpreter):
             result = self.below.call(function, run, args, kwargs)
             self.modules.append((cast(Scope, current_scope.get()), self.values(result)))
             return result
+        if function in UPDATES or (args and isinstance(args[0], Optimizer | LRScheduler)):
+            return self.update(function, run, args, kwargs)
         if function is not_finite:
             return run(*args)
         if function in ABOUT_FORM:
@@ -264,6 +268,11 @@ class Tracer(Interpreter):
             step.checks = _shape_may_vary(step) if frame.opaque else any(part.checks for part in frame.steps)
             self.frames[-1].effects += frame.effects
         return result
+
+    def update(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """It changes gradients, parameters or settings, which no step can stand for."""
+        self.obstruct("a backward pass runs" if function is NdArray.backward else f"{function.__name__} is called")
+        return self.below.call(function, run, args, kwargs)
 
     def peek(self, question: Any, x: NdArray) -> Any:
         if question is constant:
@@ -317,6 +326,8 @@ class Tracer(Interpreter):
         self.below.effect(what, target)
         owner = entry.owner if (entry := self.known(target)) else None
         is_own = isinstance(target, NdArray) and (owner is None or owner.value.number >= self.frames[-1].start)
+        for frame in self.frames[1:] if owner and owner.value.fixed else ():  # a step would change only its own copy
+            frame.opaque = True
         if len(self.frames) > 1 and is_own:
             self.frames[-1].opaque = True
         elif target is not None and len(self.frames) > 1 and (owner is None or owner.origin == "held"):

@@ -98,6 +98,11 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     return np.empty(shape, dtype) if size < SMALLEST_BLOCK else large(shape, dtype, None, block_size(size))
 
 
+def loan(size: int) -> NDArray[np.uint8]:
+    """Bytes that start on a cache line: a load across two costs double."""
+    return _lender.lend(block_size(max(size, SMALLEST_BLOCK)))
+
+
 class _Kept(threading.local):
     arena = np.empty(0, np.uint8)
 
@@ -106,9 +111,9 @@ _kept = _Kept()
 
 
 def arena(size: int) -> NDArray[np.uint8]:
-    """Bytes for this thread's use until it next asks. They start on a cache line: a load across two costs double."""
+    """A `loan` for this thread's use until it next asks."""
     if len(block := _kept.arena) < size:
-        block = _lender.lend(block_size(max(size, SMALLEST_BLOCK)))
+        block = loan(size)
         if size <= LARGEST_KEPT_ARENA:
             _kept.arena = block
     return block

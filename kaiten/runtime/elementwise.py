@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.backend import BACKENDS
 from ..support.types import Plain
 from . import buffers, kernels, strided
-from .planning import Declined, address, empty, empty_like, launch, listing, planned, table
+from .planning import Declined, address, constant, empty, empty_like, in_place_of, launch, listing, planned, table
 
 TRANSPOSED_BYTES = 512 << 10  # how much of a matrix is transposed at a time
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
@@ -57,14 +58,6 @@ def _walk(arrays: Sequence[Plain], order: Sequence[int]) -> tuple[Any, tuple[Any
             columns.append([length, *strides])
     columns += [[1, 0, 0, 0]] * (2 - len(columns))
     return table(np.array(columns, np.int64).T), tuple(map(address, arrays))
-
-
-def constant(value: Any, dtype: Any) -> Plain:
-    """A stand-in that holds `value`, which is small and known now."""
-    numbers = np.array(value, dtype, order="C")
-    raw, y = numbers.reshape(-1).view(np.uint8), empty(numbers.shape, numbers.dtype)
-    launch(kernels.copy_bytes, raw.size, raw.size / 8, table(raw), y.reshape(-1).view(np.uint8))
-    return y
 
 
 def _as_transposed(a: Plain) -> Plain | None:
@@ -143,7 +136,7 @@ def apply_loop(ufunc: np.ufunc, errors: int, out: Plain | None, *operands: Plain
     arrays = [*(np.broadcast_to(converted(a, dtype), out.shape) for a, dtype in zip(operands, dtypes)), out]
     cost = out.size * (0.5 if ufunc in CHEAP or out.dtype == bool else 3)
     launch(strided.run_loop, out.size, cost, 1, *_walk(arrays, buffers.memory_order(out)), loop, errors)
-    return out
+    return in_place_of(out, *arrays[:-1])
 
 
 def typed(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Any]:
@@ -152,7 +145,7 @@ def typed(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Any]:
     try:
         dtypes = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))
         make = np.array if listing.get() is None else constant
-        return [x if type(x) is np.ndarray else make(x, dtype) for x, dtype in zip(operands, dtypes)]
+        return [x if type(x) in BACKENDS else make(x, dtype) for x, dtype in zip(operands, dtypes)]
     except (TypeError, OverflowError):
         raise Declined from None
 

@@ -17,6 +17,8 @@ shielded(importlib.import_module, "numpy.ma")  # or Numba would, on meeting its 
 cache = shielded(importlib.import_module, ".cache", __package__)
 shielded(numba.njit, lambda: None)  # the first use sets up the compiler
 _compiling = numba.core.compiler_lock.global_compiler_lock
+# Kernels allocate nothing. With Numba's counting of references on, each helper would be a call that spills every vector.
+_OPTIONS = dict(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 atexit.register(shielded, _compiling(lambda: None))  # LLVM must not be torn down while it compiles
 if hasattr(os, "register_at_fork"):
@@ -39,7 +41,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     # The name is all that tells one closure's machine code from another's, on disk and to the linker.
     function.__qualname__ += "".join(f"_{cell.cell_contents!r}" for cell in function.__closure__ or ())
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._compile_for_args = functools.partial(compiling, type(compiled)._compile_for_args, compiled)
     try:
         compiled._cache = cache.KernelCache(function)
@@ -50,4 +52,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile `function` as a part of the kernels that call it."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from .jit import helper, kernel
 from .tile import SHAPES, tile
 from .vectors import lane_sum, lanes, load, multiply_add, splat, store, transpose_square
@@ -213,6 +215,36 @@ def add_parts(start: int, stop: int, parts: Any, first: int, y: Any) -> None:
 
 
 @kernel
-def copy_bytes(start: int, stop: int, source: Any, target: Any) -> None:
-    for i in range(start, stop):
-        target[i] = source[i]
+def choose(start: int, stop: int, y: Any, condition: Any, a: Any, b: Any) -> None:
+    """`np.where` on flat memory. A choice may be a single number."""
+    first, end = np.uint64(start), np.uint64(stop)  # with no test for a negative index, LLVM makes vectors
+    if a.size == y.size == b.size:
+        for i in range(first, end):
+            yes, no = a[i], b[i]
+            y[i] = yes if condition[i] else no
+    elif a.size == b.size:
+        yes, no = a[0], b[0]
+        for i in range(first, end):
+            y[i] = yes if condition[i] else no
+    else:
+        whole, single, is_first = (a, b[0], True) if a.size == y.size else (b, a[0], False)
+        for i in range(first, end):
+            value = whole[i]
+            y[i] = value if condition[i] == is_first else single
+
+
+@kernel
+def holds_anywhere(start: int, stop: int, condition: Any) -> bool:
+    found = False
+    for i in range(np.uint64(start), np.uint64(stop)):
+        found |= condition[i]
+    return found
+
+
+@kernel
+def is_not_finite(start: int, stop: int, x: Any) -> bool:
+    n, even, odd = lanes(x), splat(x, 0), splat(x, 0)
+    for i in range(start, stop, 2 * n):
+        even = multiply_add(load(x, i, stop - i), 0, even)
+        odd = multiply_add(load(x, i + n, stop - i - n), 0, odd)
+    return bool(lane_sum(even + odd) != 0)

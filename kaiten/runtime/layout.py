@@ -10,7 +10,7 @@ from typing import Any
 from ..support.types import Plain
 from . import buffers, kernels
 from .elementwise import assign
-from .planning import PerPart, empty, launch, planned
+from .planning import PerPart, empty, in_place_of, launch, planned
 
 
 def contiguous(a: Plain) -> Plain:
@@ -40,7 +40,7 @@ def map_elements(
     dense = [contiguous(a.transpose(order)) for a in arrays]
     y = dense[-1] if reuse else empty(dense[0].shape, first.dtype)
     launch(kernel, y.size, y.size * cost, *[a.reshape(-1) for a in (y, *dense)], *args)
-    return buffers.undo_order(y, order)
+    return buffers.undo_order(in_place_of(y, *dense), order)
 
 
 def map_rows(kernel: Callable[..., Any], *arrays: Plain) -> Plain:

@@ -22,9 +22,10 @@ from .memory import plan
 
 
 class Launch(NamedTuple):
-    kernel: int
+    kernel: tuple[Any, tuple[Any, ...]]  # with its signature. It is compiled only if the launch is assembled
     edges: list[int]
     words: list[Any]
+    heirs: list[tuple[int, int]]  # the buffer of a result, and that of an operand whose place it could take
 
     @property
     def buffers(self) -> list[int]:
@@ -38,6 +39,11 @@ class Listing:
         self.origins = [0]  # the address that an offset in each counts from
         self.starts: list[tuple[int, int]] = []  # of each block, with its buffer, in order
         self.tables: list[Plain] = []
+        self.constants = {0: Place(0, 0)}  # the buffers that lie at a fixed address
+
+    def include(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Write down the launches of a planned function."""
+        return function(*args)
 
     def add(self, size: int, origin: int = 0) -> Plain:
         block = np.empty(size + 1, np.uint8)[:size]  # so that the end of one is not the start of the next
@@ -53,6 +59,12 @@ class Listing:
     def stand_in(self, a: Plain) -> Plain:
         (low, high), origin = byte_bounds(a), a.ctypes.data
         return np.ndarray(a.shape, a.dtype, self.add(high - low, origin - low), origin - low, a.strides)
+
+    def constant(self, a: Plain) -> Plain:
+        """A stand-in for the numbers of `a`, which must not change."""
+        self.tables.append(a)
+        self.constants[self.buffer_of(stand_in := self.stand_in(a))] = Place(0, a.ctypes.data)
+        return stand_in
 
     def buffer_of(self, a: Plain) -> int:
         """The buffer that `a` lies in, or 0 if it is no stand-in."""
@@ -79,25 +91,42 @@ class Listing:
     def launch(self, kernel: Any, edges: list[int], args: tuple[Any, ...]) -> None:
         words: list[Any] = []
         signature = tuple(calling.spell(x, words) for x in args)
-        self.launches.append(Launch(calling.kernel_address(kernel, signature), edges, words))
+        self.launches.append(Launch((kernel, signature), edges, words, []))
 
     def fills_its_buffer(self, a: Plain) -> bool:
         buffer = self.buffer_of(a)
         return bool(buffer) and buffers.is_dense(a) and a.nbytes == len(self.blocks[buffer])
 
-    def lay_out(self, steps: Sequence[Sequence[int]], outside: Sequence[int]) -> tuple[dict[int, Place], int]:
+    def offer(self, y: Plain, operands: Sequence[Plain]) -> None:
+        """The last launch reads each element of `operands` only before it writes the same element of `y`."""
+        if y.size and self.fills_its_buffer(y):
+            form, found = (y.shape, y.strides, y.itemsize), [self.buffer_of(x) for x in operands]
+            fit = [(x.shape, x.strides, x.itemsize) == form and self.fills_its_buffer(x) for x in operands]
+            unfit = {buffer for buffer, fits in zip(found, fit) if not fits}
+            self.launches[-1].heirs.extend((self.buffer_of(y), buffer) for buffer in found if buffer not in unfit)
+
+    def lay_out(self, outside: Sequence[int]) -> tuple[dict[int, Place], int]:
         """Where each buffer is, if `team.run` gets an arena and then those `outside`; and the size of that arena."""
-        places = {buffer: Place(2 + i, 0) for i, buffer in enumerate(outside)}
-        inside = [[buffer for buffer in step if buffer not in places] for step in steps]
-        offsets, size = plan(dict(enumerate(map(len, self.blocks))), inside, buffers.ALIGNMENT)
-        return {0: Place(0, 0)} | places | {buffer: Place(1, offset) for buffer, offset in offsets.items()}, size
+        places = self.constants | {buffer: Place(2 + i, 0) for i, buffer in enumerate(outside)}
+        steps = [[buffer for buffer in launch.buffers if buffer not in places] for launch in self.launches]
+        last = {buffer: time for time, step in enumerate(steps) for buffer in step}
+        homes: dict[int, int] = {}  # the first buffer to lie in each one's memory
+        for time, (launch, step) in enumerate(zip(self.launches, steps)):
+            for heir, buffer in launch.heirs:
+                if heir in last and heir not in homes and last.get(buffer) == time and buffer in homes:
+                    homes[heir] = homes[buffer]
+            homes |= {buffer: buffer for buffer in step if buffer not in homes}
+        sizes = dict(enumerate(map(len, self.blocks)))
+        offsets, size = plan(sizes, [map(homes.__getitem__, step) for step in steps], buffers.ALIGNMENT)
+        return places | {buffer: Place(1, offsets[home]) for buffer, home in homes.items()}, size
 
 
 def assemble(launches: Sequence[Launch], places: dict[int, Place]) -> Plain:
     """The code that `team.run` takes."""
     code: list[int] = []
-    for kernel, edges, words in launches:
-        row = [calling.adapter_address(tuple(map(type, words))), kernel, len(edges) - 1, *edges]
+    for kernel, edges, words, _ in launches:
+        addresses = calling.adapter_address(tuple(map(type, words))), calling.kernel_address(*kernel)
+        row = [*addresses, len(edges) - 1, *edges]
         for word in words:
             if type(word) is Place:
                 row += places[word.buffer].buffer, places[word.buffer].offset + word.offset, word.step
@@ -127,7 +156,7 @@ class Plan:
                 outside.append(buffer)
                 self.makers.append(maker(y))
             self.positions.append(1 + outside.index(buffer))
-        places, self.size = listing.lay_out([launch.buffers for launch in listing.launches], outside)
+        places, self.size = listing.lay_out(outside)
         self.code, self.tables = assemble(listing.launches, places), listing.tables
         self.address = self.code.ctypes.data
 

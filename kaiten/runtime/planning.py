@@ -48,8 +48,8 @@ def planned(function: F) -> F:
 
     @functools.wraps(function)
     def run(*args: Any) -> Any:
-        if listing.get() is not None:
-            return function(*args)
+        if (written := listing.get()) is not None:
+            return written.include(function, args)
         key: list[Any] = [setting.threads]
         arrays = []
         for x in args:
@@ -82,6 +82,17 @@ def empty_like(a: Plain, dtype: Any = None) -> Plain:
 def table(x: Any) -> Any:
     """An array, or the arrays in a tuple, as constants for a kernel. They must not change."""
     return tuple(map(table, x)) if type(x) is tuple else listing.get().table(x) if type(x) is ndarray else x
+
+
+def constant(value: Any, dtype: Any) -> Plain:
+    """A stand-in that holds `value`, which is known now."""
+    return listing.get().constant(np.array(value, dtype, order="C"))  # type: ignore[no-any-return]
+
+
+def in_place_of(y: Plain, *operands: Plain) -> Plain:
+    """`y`, which the last launch made element by element. It may lie where an operand did that is not read again."""
+    listing.get().offer(y, operands)
+    return y
 
 
 def address(a: Plain) -> Any:

@@ -1,0 +1,82 @@
+"""When the method pays, and its launches. Images are (N, H, W, C) and contiguous."""
+
+from typing import Any
+
+import numpy as np
+
+from kaiten.runtime.layout import total
+from kaiten.runtime.planning import PerPart, empty, launch, table
+from kaiten.runtime.tile import ADJACENT_SHAPES, choose_shape, time_per_step
+from kaiten.runtime.vectors import VECTOR_BYTES
+from kaiten.support.types import Plain
+
+from ..geometry import Geometry
+from . import kernels
+
+LANES = VECTOR_BYTES // 4
+BLOCK = 48  # cells
+# In vector multiply-adds: to transform a vector of a patch or of a cell, and to prepare and fetch one of the filters.
+TRANSFORM_TIME, FILTER_TIME = 70, 400
+MULTIPLY_ADDS_PER_COST = 16
+
+
+def _whole(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def pays(geometry: Geometry, batch: int, dtype: np.dtype[Any]) -> bool:
+    """Never in float64, which is where people look for the last digits."""
+    rows, columns, channels, filters, groups = geometry
+    if dtype != np.float32 or groups > 1 or any(axis[1:4] != (3, 1, 1) or axis.before > 2 for axis in (rows, columns)):
+        return False
+    cells, step = batch * -(-rows.outputs // 2) * -(-columns.outputs // 2), channels * time_per_step(filters, 4)
+    transforms = TRANSFORM_TIME * (_whole(channels, LANES) + _whole(filters, LANES)) / LANES
+    return (
+        cells * (16 * step + transforms) + FILTER_TIME * step < 0.9 * 9 * batch * rows.outputs * columns.outputs * step
+    )
+
+
+def _grid(y: Plain, padding: tuple[int, int]) -> tuple[tuple[int, ...], int]:
+    rows, columns = (-(-length // 2) for length in y.shape[1:3])
+    return (rows, columns, *padding), len(y) * rows * columns
+
+
+def _planes(size: int) -> PerPart:
+    """They are an odd number of cache lines apart, or else the same element of each would compete for one set."""
+    return PerPart((16, _whole(size, 32) + 16), np.float32)
+
+
+def _steps(count: int, step: int = 1) -> Plain:
+    return np.arange(count, dtype=np.int64) * step
+
+
+def transformed(by_tap: Plain) -> Plain:
+    """The filters as `correlate` wants them, from the panels of the direct kernel."""
+    panels, depth, columns = by_tap.shape
+    packed = empty((16, panels, depth // 9 + 1, columns), by_tap.dtype)
+    launch(kernels.transform_filters, packed[0].size // columns, packed.size / 2, by_tap, packed)
+    return packed
+
+
+def correlate(x: Plain, packed: Plain, padding: tuple[int, int], y: Plain, finish: Any) -> None:
+    (grid, cells), channels, (height, width, columns) = _grid(y, padding), x.shape[3], choose_shape(y.shape[3], 4)
+    block, pitches = _whole(BLOCK, height), (_whole(channels, LANES), packed.shape[1] * columns)
+    tables = table((_steps(block, pitches[0]), _steps(channels), _steps(block, pitches[1])))
+    scratch, cost = [_planes(block * pitch) for pitch in pitches], cells * packed.size / MULTIPLY_ADDS_PER_COST
+    launch(kernels.correlate(height, width), cells, cost, x, packed, grid, tables, *scratch, y, finish)
+
+
+def parameter_gradients(x: Plain, grad: Plain, padding: tuple[int, int]) -> tuple[Plain, Plain]:
+    """That of the weight is (3, 3, channels, filters)."""
+    (grid, cells), channels, filters = _grid(grad, padding), x.shape[3], grad.shape[3]
+    height, width, columns = choose_shape(filters, 4)
+    height = ADJACENT_SHAPES[1] if width == 1 else height
+    # The last tile may read beyond a patch's channels. What that gives goes to rows of the sums that are never used.
+    rows, pitches = _whole(channels, height), (_whole(channels, LANES), _whole(filters, columns))
+    tables = table((_steps(rows), _steps(BLOCK, pitches[0]), _steps(rows, pitches[1])))
+    scratch, sums = [_planes(BLOCK * pitch) for pitch in pitches], PerPart((16 * rows + 2, pitches[1]), x.dtype)
+    cost = cells * 16 * channels * filters / MULTIPLY_ADDS_PER_COST
+    launch(kernels.accumulate(height, width), cells, cost, x, grad, grid, tables, *scratch, sums)
+    weight, size = empty((3, 3, channels, filters), x.dtype), 16 * rows * pitches[1]
+    launch(kernels.restore_filters, channels, size, total(sums, 0, size).reshape(16, rows, -1), weight)
+    return weight, total(sums, size, filters)

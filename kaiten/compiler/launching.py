@@ -1,0 +1,233 @@
+"""A run of steps as two lists of launches, forward and backward, over one planned arena.
+
+The steps are recorded on the real tape with `Pending` arrays, and that tape is walked. So each op's one definition
+gives its launches.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ..core.access import maker, unwrap
+from ..core.array import NdArray, plain, wrap
+from ..core.function import OPERANDS, RECORDER, Op
+from ..core.interpreter import mode
+from ..core.recording import for_rules, recording
+from ..core.sums import Part
+from ..core.tape import Call, run_rule, walk
+from ..program.steps import Step, Value, branch, unexpected
+from ..runtime import buffers, team
+from ..runtime.listing import assemble
+from ..runtime.listing import maker as maker_like
+from ..runtime.planning import Declined, listing
+from ..runtime.threads import setting
+from ..support import trees
+from ..support.interrupts import errstate
+from ..support.types import Plain
+from .entries import Entry, Run
+from .instructions import Refused
+from .pending import Pending, PendingListing
+
+MOST_LAYOUTS = 8
+MOST_STOPS = 4  # in a row, after which the launches are tried only at every so many calls
+
+_strides = attrgetter("strides")
+
+
+class _Lowering:
+    """Writes down the launches for inputs that are laid out as the `examples` are."""
+
+    def __init__(self, steps: Sequence[Step], examples: dict[Value, Plain], outputs: Sequence[Value]) -> None:
+        self.listing = PendingListing()
+        self.arrays: dict[Value, NdArray] = {}
+        try:
+            contextvars.copy_context().run(self.write, steps, examples, outputs)
+        except Declined:
+            raise Refused from None
+
+    def write(self, steps: Sequence[Step], examples: dict[Value, Plain], outputs: Sequence[Value]) -> None:
+        listing.set(written := self.listing)
+        mode.set(RECORDER)
+        errstate(all="ignore").__enter__()
+        if not all(a.dtype.isnative and a.flags.aligned for a in examples.values()):
+            raise Refused
+        self.inputs = [Pending(written.stand_in(a)) for a in examples.values()]
+        for x, pending in zip(examples, self.inputs):
+            self.arrays[x] = wrap(pending)
+            self.arrays[x].requires_grad = x.tracked
+        for step in steps:
+            with recording(step.records):
+                self.forward(step)
+        ahead, written.launches = written.launches, []
+        tracked = [self.arrays[y] for y in outputs if y.tracked]
+        self.seeds = [self.fresh(unwrap(y)) for y in tracked]
+        grads = for_rules(lambda: self.backward([*zip(map(maker, tracked), self.seeds)]), record=False)
+        taken = {*self.buffers(self.inputs + self.seeds), *(b for launch in ahead for b in launch.buffers)}
+        ends = [maker(self.arrays[x]) for x in examples]
+        self.gradients = [self.separate(grads[end], taken) if end in grads else None for end in ends]
+        for grad in self.gradients:
+            if grad is not None:
+                grad.check()  # the tape knows better what to do about a NaN
+        self.behind, written.launches = written.launches, ahead
+        taken = {*self.buffers(self.inputs), *(b for launch in self.behind for b in launch.buffers)}
+        self.results = [self.separate(self.pending(unwrap(self.arrays[y])), taken) for y in outputs]
+
+    def pending(self, x: Any) -> Pending:
+        return x if type(x) is Pending else Pending(self.listing.constant(np.array(x)))
+
+    def fresh(self, like: Pending) -> Pending:
+        order = buffers.memory_order(like.stand_in) if buffers.is_dense(like.stand_in) else list(range(like.ndim))
+        return Pending(buffers.undo_order(self.listing.empty([like.shape[i] for i in order], like.dtype), order))
+
+    def buffers(self, arrays: Sequence[Pending | None]) -> list[int]:
+        return [self.listing.buffer_of(x.stand_in) for x in arrays if x is not None]
+
+    def separate(self, y: Pending, taken: set[int]) -> Pending:
+        """`y` or a copy of it, which is the whole of a buffer that is not among those `taken`."""
+        (buffer,) = self.buffers([y])
+        if buffer in taken or buffer in self.listing.constants or not self.listing.fills_its_buffer(y.stand_in):
+            y = y.copy("K")
+        taken.update(self.buffers([y]))
+        return y
+
+    def operand(self, x: Any) -> Any:
+        if not isinstance(x, Value):
+            return x
+        if x not in self.arrays:
+            self.arrays[x] = wrap(self.pending(unwrap(x.held)))  # type: ignore[arg-type]
+        return self.arrays[x]
+
+    def forward(self, step: Step) -> None:
+        args, kwargs = trees.map_leaves(self.operand, (step.args, step.kwargs))
+        if step.op is unexpected or step.op is branch:
+            condition = unwrap(args[0])
+            condition.all() if step.op is branch and args[1] else condition.any()
+            return
+        if isinstance(step.op, Op):
+            result = RECORDER.apply(step.op, [x if isinstance(x, OPERANDS) else wrap(x) for x in args])
+        else:
+            args, kwargs = trees.map_leaves(plain, (args, kwargs))
+            result = trees.map_leaves(wrap, step.op(*args, **kwargs))
+        for value, y in zip(step.outputs, trees.leaves(result), strict=True):
+            is_lost = value.tracked and not y.requires_grad
+            if is_lost or (y.shape, y.dtype) != (value.shape, value.dtype) or type(unwrap(y)) is not Pending:
+                raise Refused
+            self.arrays[value] = y
+
+    def backward(self, seeds: Any) -> dict[Call, Pending]:
+        def run_on_pending(call: Call, copy: Call, grad: Any) -> list[Any]:
+            parts = run_rule(call, copy, grad)
+            return [part if part is None or isinstance(part, Part) else self.pending(plain(part)) for part in parts]
+
+        return {call: grad for call, grad, _ in walk(seeds, run_on_pending) if not call.parents}
+
+
+def _inputs(steps: Sequence[Step]) -> list[Value]:
+    made = {y for step in steps for y in step.outputs}
+    return list(dict.fromkeys(x for step in steps for x in step.inputs if x not in made and not x.fixed))
+
+
+def cost_of(steps: Sequence[Step], outputs: Sequence[Value]) -> float | None:
+    """The cost of the largest kernel that the steps ask for, or None if they cannot be done in launches."""
+    try:
+        return _Lowering(steps, {x: np.empty(x.shape, x.dtype) for x in _inputs(steps)}, outputs).listing.cost
+    except Refused:
+        return None
+
+
+class _Code:
+    """Both lists, assembled. Each is run on the arena, the inputs, and then its own arrays."""
+
+    def __init__(self, lowered: _Lowering) -> None:
+        written, results = lowered.listing, lowered.results
+        gradients = [grad for grad in lowered.gradients if grad is not None]
+        ahead, written.launches = written.launches, written.launches + lowered.behind
+        outside = lowered.buffers([*lowered.inputs, *results, *lowered.seeds, *gradients])
+        places, self.size = written.lay_out(outside)
+        self.lists, self.tables = [assemble(launches, places) for launches in (ahead, lowered.behind)], written.tables
+        self.forward, self.backward = (code.ctypes.data for code in self.lists)
+        self.results, self.seeds, self.gradients = (
+            [maker_like(x.stand_in) for x in arrays] for arrays in (results, lowered.seeds, gradients)
+        )
+        self.input_strides, self.seed_strides = ([*map(_strides, arrays)] for arrays in (lowered.inputs, lowered.seeds))
+        self.has_gradient = [grad is not None for grad in lowered.gradients]
+
+
+class Launches(Run):
+    """It launches the `merged` steps, which do what the `steps` do."""
+
+    def __init__(self, steps: Sequence[Step], merged: Sequence[Step], outputs: Sequence[Value]) -> None:
+        super().__init__(steps, _inputs([*steps, *merged]), outputs)
+        self.merged = merged
+        self.codes: dict[Any, _Code | None] = {}
+        self.stops = 0
+
+    def code_for(self, data: Sequence[Plain]) -> _Code | None:
+        if (key := (setting.threads, *map(_strides, data))) not in self.codes:
+            if len(self.codes) >= MOST_LAYOUTS:
+                return None
+            try:
+                self.codes[key] = _Code(_Lowering(self.merged, dict(zip(self.inputs, data)), self.outputs))
+            except Refused:
+                self.codes[key] = None
+        return self.codes[key]
+
+    def run(self, arrays: dict[Value, Any]) -> None:
+        xs = [arrays.get(x, x.held) for x in self.inputs]
+        data = [*map(unwrap, xs)]
+        if (self.stops > MOST_STOPS and self.stops % MOST_STOPS**2) or (code := self.code_for(data)) is None:
+            return self.fall_back(arrays)
+        arena = buffers.loan(code.size) if self.tracked else buffers.arena(code.size)
+        results = [make() for make in code.results]
+        if not team.run(code.forward, (arena, *data, *results)):
+            return self.fall_back(arrays)
+        tracked = []
+        for y, result in zip(self.outputs, results):
+            if y.tracked:
+                tracked.append(result[()] if y.scalar else result)
+            else:
+                arrays[y] = wrap(result[()] if y.scalar else result)
+        if len(tracked) == 1:
+            arrays[self.tracked[0]] = _Launched(tracked[0], (self, code, [arena]))(*xs)
+        elif tracked:
+            arrays.update(zip(self.tracked, _Launched(tuple(tracked), (self, code, [arena]))(*xs)))
+        else:
+            self.stops = 0
+        return None
+
+    def fall_back(self, arrays: dict[Value, Any]) -> None:
+        self.stops += 1
+        self.run_steps(arrays)
+
+
+class _Launched(Entry):
+    keeps_inputs = True
+
+    def inner_tape(self, call: Call) -> Any:
+        return call.stack[0][0].on_the_tape([plain(x) for x in call.inputs], call.stack[1])
+
+    def backward(self, call: Call, grad: Any) -> Any:
+        launches, code, arenas = call.stack[0]
+        if call.is_recorded or [*map(_strides, call.inputs)] != code.input_strides:
+            return super().backward(call, grad)
+        try:
+            arena = arenas.pop()  # the launches write over what they have used, so they serve one pass
+        except IndexError:
+            return super().backward(call, grad)
+        seeds = list(grad) if type(grad) is tuple else [grad]
+        for i, strides in enumerate(code.seed_strides):
+            if seeds[i].strides != strides:
+                given, seeds[i] = seeds[i], code.seeds[i]()
+                seeds[i][...] = given
+        grads = [make() for make in code.gradients]
+        unread = [arena] * len(code.results)
+        if not team.run(code.backward, (arena, *call.inputs, *unread, *seeds, *grads)):
+            launches.stops += 1
+            return super().backward(call, grad)
+        launches.stops, remaining = 0, iter(grads)
+        return tuple([next(remaining) if has else None for has in code.has_gradient])

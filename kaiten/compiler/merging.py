@@ -1,0 +1,2 @@
+def merged(run, outputs):
+    return run

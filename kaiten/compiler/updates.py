@@ -1,0 +1,101 @@
+"""Recording a whole training step: `zero_grad`, `backward`, clipping, and the `step` of an optimizer or a schedule.
+
+A replay calls each of these again, in its place. So rates, state and ranks are whatever they are by then. Once one has
+changed something, the function can no longer be started afresh, and so nothing after it may count on a check.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.access import unwrap
+from ..core.array import NdArray, wrap
+from ..core.interpreter import mode
+from ..core.peeking import constant, rarely
+from ..optimizers import LRScheduler, Optimizer
+from ..program.steps import Step, Value, expanded, fill, unexpected
+from ..program.tracer import Tracer
+from ..support.lines import users_line
+from ..support.scope import current_scope
+
+
+class Update(Step):
+    @property
+    def commits(self) -> bool:
+        """Whether doing it twice differs from doing it once."""
+        return self.name != "zero_grad"
+
+    def run(self, arrays: dict[Value, Any]) -> None:
+        is_simple = len(self.args) == 1 and not self.kwargs and type(x := self.args[0]) is not Value
+        result = self.op(x) if is_simple else self.op(*fill(self.args, arrays), **fill(self.kwargs, arrays))
+        if self.result is not None:
+            arrays[self.result] = wrap(np.float64(result))
+
+
+def takes_care(step: Step) -> bool:
+    """Whether this is a library function whose checks matter only to its parts. As a whole it deals with any numbers."""
+    return step.checks and bool(step.parts) and all(x.op is unexpected for x in expanded([step]) if x.checks)
+
+
+def commitment(steps: Sequence[Any]) -> int:
+    """How many of the steps could be taken again."""
+    return next((i for i, step in enumerate(steps) if isinstance(step, Update) and step.commits), len(steps))
+
+
+class StepTracer(Tracer):
+    """`change` names anything else that the function has changed so far, which an update might read."""
+
+    def __init__(self, change: Callable[[], str | None]) -> None:
+        super().__init__()
+        self.change = change
+        self.changed: str | None = None  # it may have been put back by the end
+        self.updates: list[Update] = []
+        self.stepped = 0  # how many values there were at the last step of an optimizer
+
+    def call(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A library function's usual way is recorded, with a check, even where it has looked at the numbers."""
+        if function is constant or (function is rarely and not unwrap(args[0]).any()):
+            return self.peek(function, args[0])
+        return super().call(function, run, args, kwargs)
+
+    def update(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        has_closure = isinstance(args[0] if args else None, Optimizer) and any(map(callable, (*args, *kwargs.values())))
+        if has_closure or len(self.frames) > 1 or mode.get() is not self:
+            return super().update(function, run, args, kwargs)
+        args, kwargs = tuple(map(_listed, args)), {name: _listed(x) for name, x in kwargs.items()}
+        step = Update(function, self.values(args), self.values(kwargs), None, True, current_scope.get(), users_line())
+        step.checks = True
+        self.changed = self.changed or self.change()
+        self.updates.append(step)
+        with self.noting_errors():
+            result = self.pass_down(self.below.call, function, run, args, kwargs)
+        if step.name == "step" and isinstance(args[0], Optimizer):
+            self.stepped = self.made
+        if result is not None:  # the norm that was clipped
+            step.result = self.enter(result := wrap(np.float64(result)), "step").value
+        self.frames[0].steps.append(step)
+        return result
+
+    def entry(self, x: NdArray) -> Any:
+        value, owner, _ = entry = super().entry(x)
+        is_parameter = owner.origin != "step" and (owner.value.tracked or owner.origin == "held")
+        if value.number < self.stepped and is_parameter and value.held is None:
+            self.obstruct("a tracked argument, or a view of a parameter, is used after the optimizer has changed it")
+        return entry
+
+    def objection(self, reads_settings: bool) -> str | None:
+        """Why the recorded updates cannot be replayed."""
+        if reads_settings and any(isinstance(x, LRScheduler) for step in self.updates for x in step.args):
+            return "it both steps a schedule and uses the optimizer's settings; do one of those outside it"
+        steps = self.frames[0].steps
+        for step in steps[commitment(steps) :]:
+            if step.checks and not (isinstance(step, Update) or takes_care(step)):
+                return f"what follows backward or the optimizer depends on a value, at {step.line}"
+        return None
+
+
+def _listed(x: Any) -> Any:
+    return list(x) if isinstance(x, Iterator) else x

@@ -3,9 +3,11 @@
 from .activation.rectifiers import Gate, Prelu, Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid
 from .activation.softmax import LogSoftmax, Softmax
+from .convolution.ops import Conv2d
 from .linear import Linear
 from .loss import reports
 from .loss.classification import CrossEntropy
+from .normalization.ops import BatchNorm
 from .numpy_api.joining import Concatenate
 from .numpy_api.linalg.solving import Det, DetSign, Inv, LogDet, Solve
 from .numpy_api.linalg.triangular import Cholesky
@@ -23,10 +25,12 @@ from .pooling.windows import count_windows, sliding
 __all__ = [
     "CONSTANT",
     "Average",
+    "BatchNorm",
     "Bnll",
     "BroadcastTo",
     "Cholesky",
     "Concatenate",
+    "Conv2d",
     "Copy",
     "CrossEntropy",
     "Cumsum",

@@ -9,7 +9,7 @@ import functools
 from typing import Any
 
 from kaiten.runtime.jit import helper, kernel
-from kaiten.runtime.kernels import clear
+from kaiten.runtime.kernels import clear, finished
 from kaiten.runtime.tile import tile
 from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, select, splat, store
 
@@ -65,17 +65,6 @@ def _fill(x: Any, source: Any, scratch: Any, image: int, row: int, images: int, 
                 store(scratch, to + before + j, inside - j, load(x, at + j, inside - j))
             clear(scratch, to + before + inside, to + length)
     return 0
-
-
-@helper
-def finished(value: Any, at: int, channel: int, count: int, finish: Any) -> Any:
-    """A vector of results after the steps in `finish`: an addend, and slopes or a clamp. An empty array is none."""
-    addend, slopes, low, high = finish
-    if addend.size:
-        value += load(addend, at, count)
-    if slopes.size:
-        return select(value > 0, value, value * load(slopes, channel, count))
-    return select(value <= low, low, select(value >= high, high, value)) if low == 0 else value
 
 
 @helper

@@ -7,7 +7,7 @@ import numpy as np
 
 from kaiten.runtime import gemm
 from kaiten.runtime.elementwise import assign
-from kaiten.runtime.layout import channels_first, channels_last, contiguous, total
+from kaiten.runtime.layout import channels_first, channels_last, contiguous, finishing, total
 from kaiten.runtime.planning import Declined, PerPart, constant, empty, launch, planned, table
 from kaiten.runtime.threads import get_num_threads
 from kaiten.runtime.tile import ADJACENT_SHAPES, choose_shape, time_per_step
@@ -57,14 +57,6 @@ def _packed(weight: Plain, bias: Plain | None, taps: Plain, geometry: Geometry, 
     return packed
 
 
-def _finish(y: Plain, addend: Plain | None = None, slopes: Plain | None = None, high: float | None = None) -> Any:
-    """What `kernels.finished` takes."""
-    none = np.empty(0, y.dtype)
-    addend = none if addend is None else channels_last(addend).reshape(-1)
-    slopes = none if slopes is None else contiguous(np.broadcast_to(contiguous(slopes).reshape(-1), y.shape[3]))
-    return addend, slopes, *((math.nan, math.nan) if high is None else (0.0, high))
-
-
 def _correlate(
     x: Plain, packed: Plain, y: Plain, plan: Plan, geometry: Geometry, transposed: bool, finish: Any
 ) -> None:
@@ -88,10 +80,10 @@ def pack(weight: Plain, bias: Plain | None, geometry: Geometry, batch: int) -> P
 
 
 @planned
-def convolve(x: Plain, packed: Plain, geometry: Geometry, *then: Any) -> Plain:
-    """It may go on to add an array, and then to apply PReLU's slopes or a ReLU's clamp: see `_finish`."""
+def convolve(x: Plain, packed: Plain, geometry: Geometry, addend: Plain | None = None, *then: Any) -> Plain:
+    """It may go on to add an array, and then to apply PReLU's slopes or a ReLU's clamp: see `finishing`."""
     y = empty((len(x), geometry.rows.outputs, geometry.columns.outputs, geometry.filters), x.dtype)
-    x, finish = channels_last(x), _finish(y, *then)
+    x, finish = channels_last(x), finishing(y, addend if addend is None else channels_last(addend), *then)
     if packed.ndim == 4:
         winograd.correlate(x, packed, (geometry.rows.before, geometry.columns.before), y, finish)
     else:
@@ -141,7 +133,7 @@ def _input_gradient(grad: Plain, weight: Plain, geometry: Geometry, batch: int) 
     result = empty((len(grad), rows.length, columns.length, channels), grad.dtype)
     if winograd.pays(geometry._replace(channels=filters, filters=channels), batch, grad.dtype):
         packed = winograd.transformed(_packed(weight, None, np.arange(9)[::-1], geometry, True))
-        winograd.correlate(channels_last(grad), packed, (2 - rows.before, 2 - columns.before), result, _finish(result))
+        winograd.correlate(channels_last(grad), packed, (2 - rows.before, 2 - columns.before), result, finishing(result))
         return channels_first(result)
     if _folds(geometry, grad.itemsize):
         by_window = contiguous(weight.transpose(0, 2, 3, 1)).reshape(geometry.filters, -1)
@@ -153,7 +145,7 @@ def _input_gradient(grad: Plain, weight: Plain, geometry: Geometry, batch: int) 
     grad, weight = channels_last(grad), contiguous(weight)
     for plan in phases:
         _correlate(
-            grad, _packed(weight, None, plan.taps, geometry, True), result, plan, geometry, True, _finish(result)
+            grad, _packed(weight, None, plan.taps, geometry, True), result, plan, geometry, True, finishing(result)
         )
     return channels_first(result)
 

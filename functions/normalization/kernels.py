@@ -6,7 +6,7 @@ A mean comes in two parts, a rounded one and the mean of what that leaves, so `x
 from typing import Any
 
 from kaiten.runtime.jit import helper, kernel
-from kaiten.runtime.kernels import clear
+from kaiten.runtime.kernels import clear, finished
 from kaiten.runtime.vectors import first_lanes, lane_sum, lanes, load, multiply_add, select, splat, store
 
 
@@ -37,8 +37,24 @@ def column_moments(start: int, stop: int, x: Any, block: int, moments: Any) -> N
             store(moments, (3 * b + 2) * width + c, n, squares)
 
 
+@helper
+def _scaled(value: Any, factors: Any, c: int, n: int) -> Any:
+    width = factors.shape[1]
+    return multiply_add(value - load(factors, c, n), load(factors, width + c, n), load(factors, 2 * width + c, n))
+
+
+@helper
+def _gated(grad: Any, value: Any, gate: Any, c: int, n: int) -> Any:
+    """A `gate` is the factors of the forward pass, and the cap of a ReLU that followed. With no factors it is open."""
+    factors, high = gate
+    if not factors.size:
+        return grad
+    y = _scaled(value, factors, c, n)
+    return select((y <= 0) | (y >= high), 0, grad)
+
+
 @kernel
-def column_products(start: int, stop: int, x: Any, grad: Any, centre: Any, block: int, sums: Any) -> None:
+def column_products(start: int, stop: int, x: Any, grad: Any, gate: Any, centre: Any, block: int, sums: Any) -> None:
     """For each block of rows: the sums of `grad` and of `grad * (x - centre)`."""
     rows, width = x.shape
     for b in range(start, stop):
@@ -47,25 +63,34 @@ def column_products(start: int, stop: int, x: Any, grad: Any, centre: Any, block
             total = products = splat(x, 0)
             mean = load(centre, c, n)
             for row in range(b * block, min((b + 1) * block, rows)):
-                g = load(grad, row * width + c, n)
+                value = load(x, row * width + c, n)
+                g = _gated(load(grad, row * width + c, n), value, gate, c, n)
                 total += g
-                products = multiply_add(g, load(x, row * width + c, n) - mean, products)
+                products = multiply_add(g, value - mean, products)
             store(sums, 2 * b * width + c, n, total)
             store(sums, (2 * b + 1) * width + c, n, products)
 
 
 @kernel
-def scale_columns(start: int, stop: int, x: Any, grad: Any, factors: Any, y: Any) -> None:
-    """`y = (x - factors[0]) * factors[1] + factors[2]`, plus `grad * factors[3]` if there is a `grad`."""
+def scale_columns(start: int, stop: int, x: Any, factors: Any, finish: Any, y: Any) -> None:
+    """`y = (x - factors[0]) * factors[1] + factors[2]`"""
     width = x.shape[1]
     for row in range(start, stop):
         for c in range(0, width, lanes(x)):
             n, at = width - c, row * width + c
-            centred = load(x, at, n) - load(factors, c, n)
-            value = multiply_add(centred, load(factors, width + c, n), load(factors, 2 * width + c, n))
-            if grad is not None:
-                value = multiply_add(load(grad, at, n), load(factors, 3 * width + c, n), value)
-            store(y, at, n, value)
+            store(y, at, n, finished(_scaled(load(x, at, n), factors, c, n), at, c, n, finish))
+
+
+@kernel
+def columns_backward(start: int, stop: int, x: Any, grad: Any, gate: Any, factors: Any, result: Any) -> None:
+    """`scale_columns`, plus `grad * factors[3]`."""
+    width = x.shape[1]
+    for row in range(start, stop):
+        for c in range(0, width, lanes(x)):
+            n, at = width - c, row * width + c
+            value = load(x, at, n)
+            g = _gated(load(grad, at, n), value, gate, c, n)
+            store(result, at, n, multiply_add(g, load(factors, 3 * width + c, n), _scaled(value, factors, c, n)))
 
 
 @kernel

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from kaiten.runtime.elementwise import apply_loop, assign
-from kaiten.runtime.layout import contiguous, total
-from kaiten.runtime.planning import PerPart, empty, launch, planned
+from kaiten.runtime.layout import contiguous, finishing, total
+from kaiten.runtime.planning import PerPart, empty, in_place_of, launch, planned
 from kaiten.support.types import Plain
 
 from . import kernels
@@ -19,7 +19,7 @@ def normalize(x: Plain, weight: Plain, bias: Plain, settings: Settings) -> tuple
     axis, eps, statistics = settings
     if axis == ROWS:
         return _normalize_rows(x, weight, bias, eps)
-    return _normalize_columns(x, weight, bias, eps, *(statistics or (None, None)))
+    return normalize_columns(x, weight, bias, eps, *(statistics or (None, None)), None, None)[:3]  # type: ignore[return-value]
 
 
 def gradients(
@@ -28,10 +28,10 @@ def gradients(
     axis, eps, statistics = settings
     if axis == ROWS:
         return _rows_backward(x, grad, weight, mean, variance, eps)
-    return _columns_backward(x, grad, weight, mean, variance, eps, statistics is None, owns_grad)
+    return columns_backward(x, grad, weight, mean, variance, eps, statistics is None, owns_grad, None, 0.0)
 
 
-def _blocks(kernel: Any, results: int, x: Plain, *args: Plain) -> tuple[Plain, int]:
+def _blocks(kernel: Any, results: int, x: Plain, *args: Any) -> tuple[Plain, int]:
     """Launch a kernel that gives `results` numbers for each block and column. Returns them, and a block's length."""
     block = max(BLOCK_BYTES // (x.shape[1] * x.itemsize), 32)
     sums = empty((-(-len(x) // block), results, x.shape[1]), x.dtype)
@@ -40,9 +40,10 @@ def _blocks(kernel: Any, results: int, x: Plain, *args: Plain) -> tuple[Plain, i
 
 
 @planned
-def _normalize_columns(
-    x: Plain, weight: Plain, bias: Plain, eps: float, mean: Any, variance: Any
-) -> tuple[Plain, Plain, Plain]:
+def normalize_columns(
+    x: Plain, weight: Plain, bias: Plain, eps: float, mean: Any, variance: Any, addend: Any, high: float | None
+) -> tuple[Plain, ...]:
+    """The result, the mean, the variance, and the factors that it was made with. It ends as `finishing` says."""
     x, width = contiguous(x), x.shape[1]
     if mean is None:
         mean, variance = empty([width], np.float64), empty([width], np.float64)
@@ -54,27 +55,29 @@ def _normalize_columns(
         (contiguous(mean), contiguous(variance)),
     )
     launch(kernels.forward_factors, width, 0, statistics, eps, contiguous(weight), contiguous(bias), factors)
-    launch(kernels.scale_columns, len(x), x.size, x, None, factors, y)
-    return y, mean, variance
+    launch(kernels.scale_columns, len(x), x.size, x, factors, finishing(y, addend, None, high), y)
+    return y, mean, variance, factors
 
 
 @planned
-def _columns_backward(
-    x: Plain, grad: Plain, weight: Plain, mean: Plain, variance: Plain, eps: float, are_own: bool, reuse_grad: bool
+def columns_backward(
+    x: Plain, grad: Plain, weight: Plain, mean: Plain, variance: Plain, eps: float, are_own: bool, reuse: bool, *gate: Any
 ) -> tuple[Plain, ...]:
+    """With `reuse`, it may write over `grad`. A `gate` is as in `kernels._gated`, with None for no factors."""
+    gate = np.empty((0, 0), x.dtype) if gate[0] is None else gate[0], gate[1]
     (rows, width), x, grad = x.shape, contiguous(x), contiguous(grad)
     factors, grads = empty((4, width), x.dtype), (empty([width], x.dtype), empty([width], x.dtype))
-    sums, _ = _blocks(kernels.column_products, 2, x, grad, assign(factors[0], mean))
+    sums, _ = _blocks(kernels.column_products, 2, x, grad, gate, assign(factors[0], mean))
     statistics = contiguous(mean), contiguous(variance)
     launch(
         kernels.backward_factors, width, sums.size, sums, 1 / rows, statistics, eps, contiguous(weight), factors, grads
     )
-    x_grad = grad if reuse_grad else empty(x.shape, x.dtype)
+    x_grad = grad if reuse else empty(x.shape, x.dtype)
     if are_own:
-        launch(kernels.scale_columns, rows, x.size, x, grad, factors, x_grad)
+        launch(kernels.columns_backward, rows, x.size, x, grad, gate, factors, x_grad)
     else:
         apply_loop(np.multiply, 0, x_grad, grad, factors[3])
-    return x_grad, *grads
+    return in_place_of(x_grad, grad, x), *grads
 
 
 @planned

@@ -23,7 +23,7 @@ from .entries import Entry
 from .fusing import Blocks, Stretch
 from .instructions import MOST_ELEMENTS, Refused
 from .lowering import ELEMENTWISE, Lowering, may_lower
-from .merging import merged
+from .steady import is_steady
 from .updates import Update
 
 FEWEST_HEAVY_ELEMENTS = 1024
@@ -149,24 +149,29 @@ def _launchable_runs(steps: Sequence[Step], apart: set[Value]) -> Iterator[tuple
     running statistics goes after.
     """
     cost_of, later = _Costs(), _statistic_updates(steps)
-    run: list[Step] = []
-    after: list[Step] = []
-    made: set[Value] = set()
-    for step in *steps, None:
+    run, after, made, steady = list[Step](), list[Step](), set[Value](), set[Value]()
+
+    def is_heavy(step: Step) -> bool:
+        return _may_be_heavy(step) and (cost_of(step) or 0) >= SMALLEST_KERNEL_COST
+
+    for step in steps:
         if step in later:
             after.append(step)
             continue
-        fits = step is not None and cost_of(step) is not None
-        if step is not None and not fits and made.isdisjoint(step.inputs) and not _changes_arrays(step):
+        fits = (is_steady(step, steady) and not isinstance(step.op, Viewing)) or cost_of(step) is not None
+        if not fits and made.isdisjoint(step.inputs) and not _changes_arrays(step):
             yield False, [step]
             continue
-        if not fits or (run and not apart.isdisjoint(run[-1].outputs)):
-            yield any(_may_be_heavy(step) and (cost_of(step) or 0) >= SMALLEST_KERNEL_COST for step in run), run
-            yield False, after + [step] * (step is not None and not fits)  # type: ignore[list-item]
-            run, after, made = [], [], set()
-        if step is not None and fits:
+        if fits:
             run.append(step)
             made.update(step.outputs)
+            steady.update(step.outputs if is_steady(step, steady) else ())
+        if not (fits and apart.isdisjoint(step.outputs)):
+            yield any(map(is_heavy, run)), run
+            yield False, after if fits else [*after, step]
+            run, after, made, steady = [], [], set(), set()
+    yield any(map(is_heavy, run)), run
+    yield False, after
 
 
 def _changes_arrays(step: Step) -> bool:
@@ -208,10 +213,15 @@ def cut(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
     parts: list[Any] = []
     for (is_launched, run), outputs in zip(groups, _wanted([run for _, run in groups], results)):
         tracked = [y for y in outputs if y.tracked]
-        if is_launched and (len(tracked) < 2 or (len({*map(reach.get, tracked)}) == 1 and apart.isdisjoint(tracked))):
+        go_together = len(tracked) < 2 or (len({*map(reach.get, tracked)}) == 1 and apart.isdisjoint(tracked))
+        if is_launched and go_together:
             from .launching import Launches
 
-            parts.append(Launches(run, merged([*expanded(run)], outputs), outputs))
+            parts.append(Launches(run, outputs))
         else:
             parts += _stretches(run, outputs, apart)
+    if roots and any(is_launched for is_launched, _ in groups):
+        from .round_trip import join
+
+        join(parts)
     return parts

@@ -17,26 +17,31 @@ from ..core.access import maker, unwrap
 from ..core.array import NdArray, plain, wrap
 from ..core.function import OPERANDS, RECORDER, Op
 from ..core.interpreter import mode
+from ..core.kinds import Routing
 from ..core.recording import for_rules, recording
 from ..core.sums import Part
 from ..core.tape import Call, run_rule, walk
-from ..program.steps import Step, Value, branch, unexpected
+from ..program.steps import Diverged, Step, Value, branch, expanded, unexpected
 from ..runtime import buffers, team
+from ..runtime.elementwise import assign
 from ..runtime.listing import assemble
 from ..runtime.listing import maker as maker_like
-from ..runtime.planning import Declined, listing
+from ..runtime.planning import Declined, listing, planned
 from ..runtime.threads import setting
 from ..support import trees
 from ..support.interrupts import errstate
 from ..support.types import Plain
 from .entries import Entry, Run
 from .instructions import Refused
+from .merging import merged
 from .pending import Pending, PendingListing
+from .steady import Steady
 
 MOST_LAYOUTS = 8
 MOST_STOPS = 4  # in a row, after which the launches are tried only at every so many calls
 
-_strides = attrgetter("strides")
+_layout = attrgetter("strides", "dtype")
+_assign = planned(assign)
 
 
 class _Lowering:
@@ -54,7 +59,7 @@ class _Lowering:
         listing.set(written := self.listing)
         mode.set(RECORDER)
         errstate(all="ignore").__enter__()
-        if not all(a.dtype.isnative and a.flags.aligned for a in examples.values()):
+        if not all(a.size and a.dtype.isnative and a.flags.aligned for a in examples.values()):
             raise Refused
         self.inputs = [Pending(written.stand_in(a)) for a in examples.values()]
         for x, pending in zip(examples, self.inputs):
@@ -71,7 +76,7 @@ class _Lowering:
         ends = [maker(self.arrays[x]) for x in examples]
         self.gradients = [self.separate(grads[end], taken) if end in grads else None for end in ends]
         for grad in self.gradients:
-            if grad is not None:
+            if grad is not None and not all(isinstance(step.op, Routing) for step in steps):
                 grad.check()  # the tape knows better what to do about a NaN
         self.behind, written.launches = written.launches, ahead
         taken = {*self.buffers(self.inputs), *(b for launch in self.behind for b in launch.buffers)}
@@ -115,7 +120,7 @@ class _Lowering:
             result = trees.map_leaves(wrap, step.op(*args, **kwargs))
         for value, y in zip(step.outputs, trees.leaves(result), strict=True):
             is_lost = value.tracked and not y.requires_grad
-            if is_lost or (y.shape, y.dtype) != (value.shape, value.dtype) or type(unwrap(y)) is not Pending:
+            if is_lost or not y.size or (y.shape, y.dtype) != (value.shape, value.dtype) or type(unwrap(y)) is not Pending:
                 raise Refused
             self.arrays[value] = y
 
@@ -149,60 +154,78 @@ class _Code:
         ahead, written.launches = written.launches, written.launches + lowered.behind
         outside = lowered.buffers([*lowered.inputs, *results, *lowered.seeds, *gradients])
         places, self.size = written.lay_out(outside)
-        self.lists, self.tables = [assemble(launches, places) for launches in (ahead, lowered.behind)], written.tables
-        self.forward, self.backward = (code.ctypes.data for code in self.lists)
+        forward, backward = (assemble(launches, places) for launches in (ahead, lowered.behind))
+        self.lists, self.tables = (forward, backward, np.concatenate([forward[:-1], backward])), written.tables
+        self.forward, self.backward, self.both = (code.ctypes.data for code in self.lists)
         self.results, self.seeds, self.gradients = (
             [maker_like(x.stand_in) for x in arrays] for arrays in (results, lowered.seeds, gradients)
         )
-        self.input_strides, self.seed_strides = ([*map(_strides, arrays)] for arrays in (lowered.inputs, lowered.seeds))
-        self.has_gradient = [grad is not None for grad in lowered.gradients]
+        self.input_layouts, self.seed_layouts = ([*map(_layout, arrays)] for arrays in (lowered.inputs, lowered.seeds))
+        self.reached = [x for x, grad in zip(lowered.arrays, lowered.gradients) if grad is not None]
 
 
 class Launches(Run):
-    """It launches the `merged` steps, which do what the `steps` do."""
-
-    def __init__(self, steps: Sequence[Step], merged: Sequence[Step], outputs: Sequence[Value]) -> None:
-        super().__init__(steps, _inputs([*steps, *merged]), outputs)
-        self.merged = merged
+    def __init__(self, steps: Sequence[Step], outputs: Sequence[Value]) -> None:
+        self.steady = Steady(merged([*expanded(steps)], outputs), outputs)
+        self.given = [x for x in _inputs(self.steady.others) if x not in self.steady.outputs]
+        super().__init__(steps, list(dict.fromkeys(self.given + _inputs(steps))), outputs)
         self.codes: dict[Any, _Code | None] = {}
         self.stops = 0
 
     def code_for(self, data: Sequence[Plain]) -> _Code | None:
-        if (key := (setting.threads, *map(_strides, data))) not in self.codes:
+        if (key := (setting.threads, *map(_layout, data))) not in self.codes:
             if len(self.codes) >= MOST_LAYOUTS:
                 return None
             try:
-                self.codes[key] = _Code(_Lowering(self.merged, dict(zip(self.inputs, data)), self.outputs))
+                examples = dict(zip(self.given + self.steady.outputs, data))
+                self.codes[key] = _Code(_Lowering(self.steady.others, examples, self.outputs))
             except Refused:
                 self.codes[key] = None
         return self.codes[key]
 
-    def run(self, arrays: dict[Value, Any]) -> None:
-        xs = [arrays.get(x, x.held) for x in self.inputs]
-        data = [*map(unwrap, xs)]
-        if (self.stops > MOST_STOPS and self.stops % MOST_STOPS**2) or (code := self.code_for(data)) is None:
-            return self.fall_back(arrays)
-        arena = buffers.loan(code.size) if self.tracked else buffers.arena(code.size)
-        results = [make() for make in code.results]
-        if not team.run(code.forward, (arena, *data, *results)):
-            return self.fall_back(arrays)
-        tracked = []
-        for y, result in zip(self.outputs, results):
-            if y.tracked:
-                tracked.append(result[()] if y.scalar else result)
-            else:
-                arrays[y] = wrap(result[()] if y.scalar else result)
-        if len(tracked) == 1:
-            arrays[self.tracked[0]] = _Launched(tracked[0], (self, code, [arena]))(*xs)
-        elif tracked:
-            arrays.update(zip(self.tracked, _Launched(tuple(tracked), (self, code, [arena]))(*xs)))
-        else:
-            self.stops = 0
-        return None
+    def prepare(self, arrays: dict[Value, Any]) -> tuple[_Code, list[Plain]] | None:
+        """The code and the arrays that it reads, unless the steps must run as they are."""
+        if self.stops > MOST_STOPS and self.stops % MOST_STOPS**2:
+            return None
+        try:
+            data = [*[unwrap(arrays.get(x, x.held)) for x in self.given], *self.steady.results()]
+        except (Declined, Diverged):
+            return None
+        return (code, data) if (code := self.code_for(data)) else None
 
-    def fall_back(self, arrays: dict[Value, Any]) -> None:
+    def run(self, arrays: dict[Value, Any]) -> None:
+        if ready := self.prepare(arrays):
+            code, data = ready
+            arena = buffers.loan(code.size) if self.tracked else buffers.arena(code.size)
+            if team.run(code.forward, (arena, *data, *(results := [make() for make in code.results]))):
+                return self.record(arrays, results, (self, code, data[len(self.given) :], [arena]))
         self.stops += 1
-        self.run_steps(arrays)
+        return self.run_steps(arrays)
+
+    def record(self, arrays: dict[Value, Any], results: list[Plain], kept: Any) -> None:
+        self.hand_out(arrays, results)
+        if not self.tracked:
+            self.stops = 0
+            return
+        ys = tuple([unwrap(arrays[y])[() if y.scalar else ...] for y in self.tracked])
+        ys = _Launched(ys if len(ys) > 1 else ys[0], kept)(*[arrays.get(x, x.held) for x in self.inputs])
+        arrays.update(zip(self.tracked, trees.leaves(ys)))
+
+    def hand_out(self, arrays: dict[Value, Any], results: list[Plain]) -> None:
+        for y, result in zip(self.outputs, results):
+            arrays[y] = wrap(result[()] if y.scalar else result)
+
+    def run_both_ways(self, arrays: dict[Value, Any]) -> dict[Value, Plain] | None:
+        """The gradients of the one tracked result, a single number. It is left untracked. None if the launches stop."""
+        if ready := self.prepare(arrays):
+            code, data = ready
+            results, grads = [make() for make in code.results], [make() for make in code.gradients]
+            (seed := code.seeds[0]()).fill(1)
+            if team.run(code.both, (buffers.arena(code.size), *data, *results, seed, *grads)):
+                self.hand_out(arrays, results)
+                self.stops = 0
+                return dict(zip(code.reached, grads))
+        return None
 
 
 class _Launched(Entry):
@@ -212,22 +235,22 @@ class _Launched(Entry):
         return call.stack[0][0].on_the_tape([plain(x) for x in call.inputs], call.stack[1])
 
     def backward(self, call: Call, grad: Any) -> Any:
-        launches, code, arenas = call.stack[0]
-        if call.is_recorded or [*map(_strides, call.inputs)] != code.input_strides:
+        launches, code, prepared, arenas = call.stack[0]
+        data = *call.inputs[: len(launches.given)], *prepared
+        if call.is_recorded or [*map(_layout, data)] != code.input_layouts:
             return super().backward(call, grad)
         try:
             arena = arenas.pop()  # the launches write over what they have used, so they serve one pass
         except IndexError:
             return super().backward(call, grad)
         seeds = list(grad) if type(grad) is tuple else [grad]
-        for i, strides in enumerate(code.seed_strides):
-            if seeds[i].strides != strides:
-                given, seeds[i] = seeds[i], code.seeds[i]()
-                seeds[i][...] = given
+        for i, layout in enumerate(code.seed_layouts):
+            if _layout(seeds[i]) != layout:
+                seeds[i] = _assign(code.seeds[i](), seeds[i])
         grads = [make() for make in code.gradients]
         unread = [arena] * len(code.results)
-        if not team.run(code.backward, (arena, *call.inputs, *unread, *seeds, *grads)):
+        if not team.run(code.backward, (arena, *data, *unread, *seeds, *grads)):
             launches.stops += 1
             return super().backward(call, grad)
-        launches.stops, remaining = 0, iter(grads)
-        return tuple([next(remaining) if has else None for has in code.has_gradient])
+        launches.stops = 0
+        return tuple(map(dict(zip(code.reached, grads)).get, launches.given))

@@ -9,14 +9,13 @@ from typing import Any
 from ..runtime.jit import helper, kernel  # it must be the one to import Numba
 
 # isort: split
-import numba
 import numpy as np
 from numba.core import types
 from numba.extending import overload
 
 from ..runtime import special
 from ..runtime.kernels import multiply_small
-from ..runtime.native import pointer
+from ..runtime.native import pointer, vector_at
 from ..runtime.vectors import first_lanes, lane_max, lane_sum, lanes, load, select, splat, sqrt, store
 from . import instructions as i
 
@@ -236,9 +235,9 @@ def run_in_blocks(start: int, stop: int, m: Any, code: Any, reads: Any, writes: 
     for number in range(start, stop):
         at = min(number * block, size - block)  # the last block overlaps the one before
         for port in reads:
-            _read(numba.carray(pointer(m, port[0]), size), at, m, port[1], block, port[2], port[3], port[4])
+            _read(vector_at(m, port[0], size), at, m, port[1], block, port[2], port[3], port[4])
         if not run(m, rows, np.int64(0), end, tables, scratch):
             return True
         for port in writes:
-            _copy(m, port[1], numba.carray(pointer(m, port[0]), size), at, block)
+            _copy(m, port[1], vector_at(m, port[0], size), at, block)
     return False

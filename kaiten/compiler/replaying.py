@@ -16,7 +16,7 @@ from ..program.steps import Diverged, Program, Unexpected, Value, expanded, fill
 from ..support import trees
 from ..support.lines import users_line
 from .cutting import cut
-from .entries import as_one_entry
+from .entries import Run, as_one_entry
 from .fusing import Stretch
 from .lowering import RAISING
 from .updates import Update, commitment, takes_care
@@ -49,9 +49,13 @@ class Replay:
         self.spent: list[list[Value]] = [[] for _ in parts]
         for x, number in last_read.items():
             self.spent[number] += [x] * (x.held is None and x not in self.outputs)
-        self.is_one_entry = len(parts) == 1 and isinstance(parts[0], Stretch) and len(parts[0].tracked) < 2
+        is_one_entry = len(parts) == 1 and isinstance(parts[0], Run) and len(parts[0].tracked) < 2
+        fresh = parts[-1].outputs if parts and isinstance(parts[-1], Run) else []
+        self.needs_no_care = len(set(self.outputs)) == len(trees.leaves(self.result)) and all(
+            self.has_updates or (is_one_entry and y in fresh) if y.tracked else y in fresh for y in self.outputs
+        )
         self.only_variable = None  # the one tracked input, if a single stretch makes a single number of it
-        if self.is_one_entry and [self.result] == parts[0].tracked and not self.result.shape:
+        if is_one_entry and isinstance(parts[0], Stretch) and [self.result] == parts[0].tracked and not self.result.shape:
             tracked = [x for x in (*self.inputs, *self.held) if x.tracked]
             if tracked == list(parts[0].lowered.gradients) and len(tracked) == 1 and tracked[0].dtype == parts[0].dtype:
                 self.only_variable = tracked[0]
@@ -78,8 +82,8 @@ class Replay:
             _run(remaining, arrays)
         except Diverged as reason:
             raise RuntimeError(f"compile: after backward, {reason}; do not compile this step as a whole") from None
-        if self.is_one_entry and self.result is parts[0].outputs[0]:
-            return arrays[self.result]
+        if self.needs_no_care:
+            return arrays.get(y, y.held) if type(y := self.result) is Value else fill(self.result, arrays)
         return self.enclosed(fill(self.result, arrays), xs, start)
 
     def enclosed(self, result: Any, xs: Sequence[NdArray], start: int) -> Any:

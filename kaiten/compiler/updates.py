@@ -29,8 +29,10 @@ class Update(Step):
         return self.name != "zero_grad"
 
     def run(self, arrays: dict[Value, Any]) -> None:
-        is_simple = len(self.args) == 1 and not self.kwargs and type(x := self.args[0]) is not Value
-        result = self.op(x) if is_simple else self.op(*fill(self.args, arrays), **fill(self.kwargs, arrays))
+        if len(self.args) == 1 and not self.kwargs and type(self.args[0]) is not Value:  # the usual case, with no trees
+            result = self.op(*self.args)
+        else:
+            result = self.op(*fill(self.args, arrays), **fill(self.kwargs, arrays))
         if self.result is not None:
             arrays[self.result] = wrap(np.float64(result))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .jit import helper, kernel
 from .tile import SHAPES, tile
-from .vectors import lane_sum, lanes, load, multiply_add, splat, store, transpose_square
+from .vectors import lane_sum, lanes, load, multiply_add, select, splat, store, transpose_square
 
 SMALL_WIDTH = 2
 SMALL_HEIGHT = SHAPES[SMALL_WIDTH]
@@ -212,6 +212,17 @@ def add_parts(start: int, stop: int, parts: Any, first: int, y: Any) -> None:
         for part in range(1, len(parts)):
             total += load(parts, part * parts.shape[1] + first + i, stop - i)
         store(y, i, stop - i, total)
+
+
+@helper
+def finished(value: Any, at: int, channel: int, count: int, finish: Any) -> Any:
+    """A vector of results after the steps in `finish`: an addend, and slopes or a clamp. An empty array is none."""
+    addend, slopes, low, high = finish
+    if addend.size:
+        value += load(addend, at, count)
+    if slopes.size:
+        return select(value > 0, value, value * load(slopes, channel, count))
+    return select(value <= low, low, select(value >= high, high, value)) if low == 0 else value
 
 
 @kernel

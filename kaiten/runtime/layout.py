@@ -4,8 +4,11 @@ Shapes are always (N, C, H, W), but image kernels read and write memory in the o
 a pixel fill a vector. They return transposed views of it, so a chain of kernels never has to copy.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ..support.types import Plain
 from . import buffers, kernels
@@ -49,6 +52,14 @@ def map_rows(kernel: Callable[..., Any], *arrays: Plain) -> Plain:
     matrices = [contiguous(a).reshape(-1, y.shape[-1]) for a in (*arrays, y)]
     launch(kernel, len(matrices[0]), 2 * y.size, *matrices)
     return y
+
+
+def finishing(y: Plain, addend: Plain | None = None, slopes: Plain | None = None, high: float | None = None) -> Any:
+    """What `kernels.finished` takes, for a result whose last axis is its channels."""
+    none = np.empty(0, y.dtype)
+    addend = none if addend is None else contiguous(addend).reshape(-1)
+    slopes = none if slopes is None else contiguous(np.broadcast_to(contiguous(slopes).reshape(-1), y.shape[-1]))
+    return addend, slopes, *((math.nan, math.nan) if high is None else (0.0, high))
 
 
 def total(parts: PerPart, start: int, count: int) -> Plain:

@@ -76,6 +76,19 @@ def pointer(_: Any, like: Any, address: Any) -> Any:
 
 
 @_operation
+def vector_at(_: Any, like: Any, address: Any, size: Any) -> Any:
+    """An array of the type of the vector `like`, in memory that it does not own."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        model, array = (context.make_array(like)(context, builder, value) for value in (args[0], None))
+        array.data, array.nitems, array.itemsize = builder.inttoptr(args[1], model.data.type), args[2], model.itemsize
+        array.shape, array.strides = cgutils.pack_array(builder, [args[2]]), model.strides
+        return array._getvalue()
+
+    return like(like, types.intp, types.intp), emit
+
+
+@_operation
 def pause(_: Any) -> Any:
     """Tell the CPU that this loop is only waiting."""
 

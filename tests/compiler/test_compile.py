@@ -12,8 +12,9 @@ from scipy.optimize import minimize
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn
-from kaiten.compiler import compiling, replaying
+from kaiten.compiler import compiling, cutting
 from kaiten.compiler.fusing import Blocks, Stretch
+from kaiten.compiler.launching import Launches
 from kaiten.core.access import maker
 from kaiten.core.gradients import history
 from kaiten.support import trees
@@ -48,7 +49,7 @@ def parts_of(fast):
 
 @pytest.fixture
 def fuse_everything(monkeypatch):
-    monkeypatch.setattr(replaying, "FEWEST_STEPS", -100)
+    monkeypatch.setattr(cutting, "FEWEST_STEPS", -100)
 
 
 @every_row
@@ -139,7 +140,7 @@ def test_training_sees_updates_and_labels(sizes):
             optimizer.step()
     for a, b in zip(model.parameters(), twin.parameters()):
         close(a, b, 1e-5)
-    assert parts_of(fast) == [Stretch]
+    assert parts_of(fast) == [Launches if features > 60 else Stretch]
     with pytest.raises(IndexError, match="outside the range"):
         fast(x, labels + 1000)
 

@@ -8,11 +8,9 @@ import functools
 from typing import Any
 
 from kaiten.runtime.jit import helper, kernel
-from kaiten.runtime.kernels import clear
+from kaiten.runtime.kernels import clear, finished
 from kaiten.runtime.tile import tile
 from kaiten.runtime.vectors import lane_sum, lanes, load, multiply_add, prefetch, splat, store
-
-from ..kernels import finished
 
 
 @helper

@@ -1,4 +1,5 @@
-"""The Numba kernels of pooling, on (N, H, W, C) memory with a vector of channels at a time.
+"""The Numba kernels of pooling, on (N, H, W, C) memory with a vector of channels at a time. Those
+for *planes* take (N, C, H, W) memory as it is, and a vector of neighbouring windows at a time.
 
 `rows` and `columns` are the `(starts, stops, step)` of the windows. Unless it says otherwise, a kernel fills a range of
 the output rows of all images.
@@ -7,8 +8,11 @@ the output rows of all images.
 import math
 from typing import Any
 
-from kaiten.runtime.jit import kernel
-from kaiten.runtime.vectors import lanes, load, multiply_add, select, splat, splat_index, store
+import numpy as np
+
+from kaiten.runtime.jit import helper, kernel
+from kaiten.runtime.kernels import clear
+from kaiten.runtime.vectors import every_other, lanes, load, multiply_add, prefetch, ramp, select, splat, store
 
 
 @kernel
@@ -21,7 +25,7 @@ def pick_largest(start: int, stop: int, x: Any, rows: Any, columns: Any, y: Any,
             left, right, to = columns[0][j], columns[1][j], (position * y.shape[2] + j) * channels
             for c in range(0, channels, lanes(x)):
                 count = channels - c
-                best, winner = splat(x, -math.inf), splat_index(x, top * width + left)
+                best, winner = splat(x, -math.inf), ramp(x, top * width + left, 0)
                 h = top
                 while h < bottom:
                     cell = h * width + left
@@ -33,6 +37,54 @@ def pick_largest(start: int, stop: int, x: Any, rows: Any, columns: Any, y: Any,
                     h += rows[2]
                 store(y, to + c, count, best)
                 store(winners, to + c, count, winner)
+
+
+@helper
+def _cell_of_windows(x: Any, at: int, stride: int, count: int) -> Any:
+    """One cell from each of `count` windows, which are 1 or 2 apart."""
+    prefetch(x, at + 1024)
+    if stride == 1:
+        return load(x, at, count)
+    whole = min(2 * lanes(x), x.size - at)  # what lies past the last window is read too, and never stored
+    return every_other(load(x, at, whole), load(x, at + lanes(x), whole - lanes(x)))
+
+
+@kernel
+def pick_largest_in_planes(start: int, stop: int, x: Any, rows: Any, columns: Any, y: Any, winners: Any) -> None:
+    """On a range of planes. `columns` are the stride, the span and the step of windows that start from 0."""
+    (_, height, width), (stride, span, step) = x.shape, columns
+    for plane in range(start, stop):
+        for i in range(y.shape[1]):
+            for j in range(0, y.shape[2], lanes(x)):
+                count, h = y.shape[2] - j, rows[0][i]
+                best, winner = splat(x, -math.inf), ramp(x, h * width + j * stride, stride)
+                while h < rows[1][i]:
+                    cell = first = h * width + j * stride
+                    while cell < first + span:
+                        value = _cell_of_windows(x, plane * height * width + cell, stride, count)
+                        keep = (value <= best) | (best != best)
+                        best, winner = select(keep, best, value), select(keep, winner, ramp(x, cell, stride))
+                        cell += step
+                    h += rows[2]
+                to = (plane * y.shape[1] + i) * y.shape[2] + j
+                store(y, to, count, best)
+                store(winners, to, count, winner)
+
+
+@kernel
+def average_in_planes(start: int, stop: int, x: Any, rows: Any, columns: Any, divisors: Any, y: Any) -> None:
+    (_, height, width), (stride, span, _) = x.shape, columns
+    for plane in range(start, stop):
+        for i in range(y.shape[1]):
+            for j in range(0, y.shape[2], lanes(x)):
+                count, total = y.shape[2] - j, splat(x, 0)
+                for h in range(rows[0][i], rows[1][i]):
+                    at, row = (plane * height + h) * width + j * stride, splat(x, 0)
+                    for k in range(span):
+                        row += _cell_of_windows(x, at + k, stride, count)
+                    total += row
+                to = i * y.shape[2] + j
+                store(y, plane * divisors.size + to, count, total / load(divisors, to, count))
 
 
 @kernel
@@ -49,7 +101,7 @@ def pick_at_random(start: int, stop: int, x: Any, draws: Any, rows: Any, columns
                 for h in range(top, bottom):
                     for cell in range(h * width + left, h * width + right):
                         total += load(x, (image + cell) * channels + c, count)
-                threshold, winner = load(draws, to + c, count) * total, splat_index(x, top * width + left)
+                threshold, winner = load(draws, to + c, count) * total, ramp(x, top * width + left, 0)
                 for h in range(top, bottom):
                     for cell in range(h * width + left, h * width + right):
                         value = load(x, (image + cell) * channels + c, count)
@@ -78,9 +130,17 @@ def scatter(start: int, stop: int, y: Any, winners: Any, x: Any) -> None:
             store(x, n * size + k, size - k, splat(x, 0))
         for i in range(y.shape[1]):
             for c in range(y.shape[2]):
-                x[n, winners[n, i, c] & 0x7FFFFFFF, c] += y[
-                    n, i, c
-                ]  # the mask spares Numba's test for a negative index
+                x[n, np.uint32(winners[n, i, c]), c] += y[n, i, c]  # unsigned, to spare the test for a negative index
+
+
+@kernel
+def scatter_in_planes(start: int, stop: int, y: Any, winners: Any, x: Any) -> None:
+    """On a range of planes, each of them flat."""
+    for n in range(start, stop):
+        clear(x, n * x.shape[1], (n + 1) * x.shape[1])
+        for i in range(y.shape[1]):
+            prefetch(x, (n + 1) * x.shape[1] + 4 * i)
+            x[n, np.uint32(winners[n, i])] += y[n, i]
 
 
 @kernel

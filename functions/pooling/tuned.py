@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.runtime.elementwise import converted
-from kaiten.runtime.layout import channels_first, channels_last
+from kaiten.runtime.layout import channels_first, channels_last, contiguous
 from kaiten.runtime.planning import empty, launch, planned, table
 from kaiten.runtime.threads import get_num_threads
 from kaiten.support.types import Plain
@@ -15,6 +15,7 @@ from .windows import Windows
 
 CHUNK_BYTES = 512 << 10
 LONGEST_SINGLE_PRECISION_SUM = 256
+FEWEST_IN_A_ROW = 10  # windows, to fill the vectors of the kernels for planes
 
 
 def _by_rows(kernel: Any, sources: list[Plain], settings: tuple[Any, ...], results: list[Plain]) -> None:
@@ -40,9 +41,24 @@ def _pick(kernel: Any, arrays: list[Plain], rows: Windows, columns: Windows) -> 
     return channels_first(y), channels_first(winners)
 
 
+def _in_planes(kernel: Any, x: Plain, rows: Windows, columns: Windows, tables: Any, *dtypes: Any) -> Any:
+    """The results of a kernel for planes, or None unless the memory is such and the windows march evenly along a row."""
+    count, span = len(columns.starts), int(columns.stops[0])
+    if count < FEWEST_IN_A_ROW or not x.flags.c_contiguous or (stride := int(columns.starts[1])) not in (1, 2):
+        return None
+    starts = np.arange(count) * stride
+    if not (np.array_equal(columns.starts, starts) and np.array_equal(columns.stops, starts + span)):
+        return None
+    results = [empty((*x.shape[:2], len(rows.starts), count), dtype) for dtype in dtypes]
+    planes, *ys = (a.reshape(-1, *a.shape[2:]) for a in (x, *results))
+    launch(kernel, len(planes), x.size, planes, *table((rows[:3], (stride, span, columns.step), *tables)), *ys)
+    return tuple(results)
+
+
 @planned
 def pick_largest(x: Plain, rows: Windows, columns: Windows) -> tuple[Plain, Plain]:
-    return _pick(kernels.pick_largest, [x], rows, columns)
+    found = _in_planes(kernels.pick_largest_in_planes, x, rows, columns, (), x.dtype, np.int32)
+    return found or _pick(kernels.pick_largest, [x], rows, columns)
 
 
 @planned
@@ -65,7 +81,12 @@ def gather(x: Plain, winners: Plain) -> Plain:
 
 @planned
 def scatter(y: Plain, winners: Plain, size: tuple[int, int]) -> Plain:
-    return _move(kernels.scatter, y, winners, size)
+    if winners.transpose(0, 2, 3, 1).flags.c_contiguous and winners.shape[1] > 1:
+        return _move(kernels.scatter, y, winners, size)
+    result, planes = empty((*y.shape[:2], *size), y.dtype), y.shape[0] * y.shape[1]
+    flat = [contiguous(a).reshape(planes, -1) for a in (y, converted(winners, np.int32), result)]
+    launch(kernels.scatter_in_planes, planes, y.size + result.size, *flat)
+    return result
 
 
 def _sum_windows(x: Plain, rows: Any, columns: Any, weights: Plain, divisors: Plain) -> Plain:
@@ -78,7 +99,9 @@ def _sum_windows(x: Plain, rows: Any, columns: Any, weights: Plain, divisors: Pl
 def average(x: Plain, rows: Windows, columns: Windows) -> Plain:
     longest = max((axis.stops - axis.starts).max() for axis in (rows, columns))
     wide = converted(x, np.float64) if longest > LONGEST_SINGLE_PRECISION_SUM else x
-    y = _sum_windows(wide, rows[:2], columns[:2], np.ones(x.shape[2:]), np.outer(rows.divisors, columns.divisors))
+    divisors = np.outer(rows.divisors, columns.divisors).astype(wide.dtype)
+    found = _in_planes(kernels.average_in_planes, wide, rows, columns, [divisors], wide.dtype)
+    y = found[0] if found else _sum_windows(wide, rows[:2], columns[:2], np.ones(x.shape[2:]), divisors)
     return converted(y, x.dtype)
 
 

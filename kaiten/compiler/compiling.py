@@ -184,7 +184,7 @@ class Compiled:
             self._give_up(variants, reason)
         if reason or change:
             return result
-        variants[:] = [_Recording(watch.finish(x.held for x in replay.held), replay), *variants[: MOST_VARIANTS - 1]]
+        variants[:] = [_Recording(watch.finish(replay.arrays), replay), *variants[: MOST_VARIANTS - 1]]
         return replay.enclosed(result, arrays, start)
 
     def _give_up(self, variants: list[_Recording], reason: object) -> None:

@@ -34,7 +34,7 @@ from ..core.recording import no_grad
 from ..nn import Module
 from . import trust
 from .bytecode import names_in
-from .snapshot import Snapshot, Undo
+from .snapshot import Snapshot, Undo, distinct
 
 MOST_OBJECTS = 100_000
 MOST_BYTES = 16 << 20  # in plain arrays, which are compared in full before every replay
@@ -375,11 +375,11 @@ class Reach:
             self.distrust(x, place)
 
     def watch_array(self, a: Any, place: str) -> None:
-        if self.bytes + a.nbytes > MOST_BYTES:
+        if (total := self.bytes + distinct(a).nbytes) > MOST_BYTES:
             size = f"over {MOST_BYTES >> 20} MiB of plain arrays are too much to compare at every call"
             self.refuse(f"it reaches {place}, and {size}; copy it with kt.array, which costs nothing to watch")
             return
-        self.bytes += a.nbytes
+        self.bytes = total
         self.snapshot.add_array(a, place)
         self.watch_on_demand(a, {"base"}, place)
         if a.dtype == object:  # its bytes are addresses, which stay their objects' own while those are alive

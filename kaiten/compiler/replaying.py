@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from ..core.access import unwrap
 from ..core.array import NdArray
 from ..core.recording import is_grad_enabled
 from ..core.tape import clock
@@ -21,6 +23,8 @@ from .fusing import Stretch
 from .lowering import RAISING
 from .updates import Update, commitment, takes_care
 
+_form, _is_tracked = attrgetter("shape", "dtype"), attrgetter("requires_grad")
+
 
 class Replay:
     def __init__(self, program: Program) -> None:
@@ -30,17 +34,15 @@ class Replay:
         self.steps = needed(steps, [*self.outputs, *tests])
         used = [x for step in self.steps for x in step.inputs] + self.outputs
         self.held = [x for x in dict.fromkeys(used) if x.held is not None and not x.fixed]
+        self.arrays: list[Any] = [x.held for x in self.held]
+        self.forms, self.tracked = [*map(_form, self.held)], [x.tracked for x in self.held]
         self.effects = list({id(target): target for step in self.steps for target in step.effects}.values())
         self.has_updates = any(isinstance(step, Update) for step in steps)
         self.parts: list[Any] | None = None  # made at the first replay, so that the first result does not wait
 
     def is_current(self) -> bool:
         """Whether the arrays that the function holds still have the form that they were recorded with."""
-        for value in self.held:
-            x: Any = value.held
-            if x.shape != value.shape or x.dtype != value.dtype or x.requires_grad is not value.tracked:
-                return False
-        return True
+        return [*map(_form, map(unwrap, self.arrays))] == self.forms and [*map(_is_tracked, self.arrays)] == self.tracked
 
     def prepare(self) -> list[Any]:
         parts = cut(self.steps, self.outputs)
@@ -91,7 +93,7 @@ class Replay:
         leaves = trees.leaves(result)
         tracked = {id(y): y for y in leaves if isinstance(y, NdArray) and y.requires_grad and is_grad_enabled()}
         if len(tracked) == 1 and not self.has_updates:
-            read: Any = [*xs, *(x.held for x in self.held)]
+            read = [*xs, *self.arrays]
             tracked = {key: as_one_entry(y, read, start) for key, y in tracked.items()}
         return trees.rebuild(result, [tracked[id(y)] if id(y) in tracked else _private(y) for y in leaves])
 

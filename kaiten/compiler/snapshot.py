@@ -75,6 +75,7 @@ class Snapshot:
 
     def add_array(self, a: Any, place: str) -> None:
         self.values.add(_form, a, place)
+        a = distinct(a)
         if a.nbytes < 1 << 14 or a.dtype.hasobject:
             self.values.add(np.ndarray.tobytes, a, place)
         else:  # compared where it lies, since a copy would take longer than the comparison
@@ -99,6 +100,11 @@ class Snapshot:
         yield from self.objects.differences(_same)
         yield from self.containers.differences(_same)
         yield from self.values.differences(lambda a, b: bool(a == b))
+
+
+def distinct(a: Any) -> Any:
+    """A view of a broadcast array that has each of its numbers once."""
+    return a if all(a.strides) else np.asarray(a)[*(slice(None if stride else 1) for stride in a.strides)]
 
 
 def _form(a: Any) -> Any:

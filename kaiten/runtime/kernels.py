@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .jit import helper, kernel
+from .native import vector_at
 from .tile import SHAPES, tile
 from .vectors import lane_sum, lanes, load, multiply_add, select, splat, store, transpose_square
 
@@ -33,6 +34,21 @@ def copy_transposed(
             )
 
 
+@helper
+def _transpose_thin(source: Any, target: Any, at: int, first: int, end: int) -> None:
+    _, rows, columns = source.shape
+    numbers = vector_at(target, np.int64(source.ctypes.data), source.size)
+    if columns < rows:
+        for k in range(first, end):
+            for i in range(rows):
+                target[np.uint64(at + k * rows + i)] = numbers[np.uint64(at + i * columns + k)]
+        return
+    for j in range(first, end, 256):
+        for i in range(rows):
+            for k in range(j, min(j + 256, end)):
+                target[np.uint64(at + k * rows + i)] = numbers[np.uint64(at + i * columns + k)]
+
+
 @kernel
 def transpose(start: int, stop: int, source: Any, target: Any, block: int) -> None:
     """Transposes each of a stack of matrices. It takes a range of their blocks of `block` columns."""
@@ -40,6 +56,9 @@ def transpose(start: int, stop: int, source: Any, target: Any, block: int) -> No
     blocks = (columns + block - 1) // block
     for position in range(start, stop):
         at, j = position // blocks * rows * columns, position % blocks * block
+        if 2 * min(rows, columns) <= lanes(source):  # as for a picture's colours, most of each square would be empty
+            _transpose_thin(source, target, at, j, min(j + block, columns))
+            continue
         for i in range(0, rows, lanes(source)):  # a few rows at a time, so that the prefetcher can follow them
             count = min(lanes(source), rows - i)
             copy_transposed(

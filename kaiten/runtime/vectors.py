@@ -196,10 +196,22 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
 
 
 @_operation
-def splat_index(_: Any, array: Any, scalar: Any) -> Any:
-    """A vector of int32 with `scalar` in every lane, and as many lanes as a vector of `array`'s elements."""
+def ramp(_: Any, array: Any, first: Any, step: Any) -> Any:
+    """`first + step * lane` in int32, with as many lanes as a vector of `array`'s elements."""
     vector = Vector(types.int32, vector_of(array).count)
-    return vector(array, scalar), lambda context, builder, _, args: _widen(context, builder, args[1], scalar, vector)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        start, stride = (_widen(context, builder, value, kind, vector) for value, kind in zip(args[1:], (first, step)))
+        return builder.add(start, builder.mul(stride, start.type([*range(vector.count)])))
+
+    return vector(array, first, step), emit
+
+
+@_operation
+def every_other(_: Any, low: Any, high: Any) -> Any:
+    """The even lanes of two vectors that lay side by side."""
+    evens = ir.VectorType(INT32, low.count)([*range(0, 2 * low.count, 2)])
+    return low(low, high), lambda context, builder, _, args: builder.shuffle_vector(*args, evens)
 
 
 @_operation

@@ -16,7 +16,7 @@ from . import kernels
 LANES = VECTOR_BYTES // 4
 BLOCK = 48  # cells
 # In vector multiply-adds: to transform a vector of a patch or of a cell, and to prepare and fetch one of the filters.
-TRANSFORM_TIME, FILTER_TIME = 70, 400
+TRANSFORM_TIME, FILTER_TIME = 170, 400
 MULTIPLY_ADDS_PER_COST = 16
 
 

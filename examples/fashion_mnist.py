@@ -40,6 +40,7 @@ def with_kaiten(train, test, epochs, seed):
         epochs=epochs,
         validation=kt.data.Batches(*test, batch_size=250),
         schedule=optimizers.ExponentialLR(optimizer, DECAY),
+        compile=True,
     )
     if history.interrupted:
         raise SystemExit("interrupted")

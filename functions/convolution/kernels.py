@@ -11,7 +11,7 @@ from typing import Any
 from kaiten.runtime.jit import helper, kernel
 from kaiten.runtime.kernels import clear, finished
 from kaiten.runtime.tile import tile
-from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, select, splat, store
+from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, splat, store
 
 
 @helper

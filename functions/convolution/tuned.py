@@ -1,6 +1,5 @@
 """Convolution on the Numba kernels. The three functions at the end have the signatures of those in `reference`."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -133,7 +132,9 @@ def _input_gradient(grad: Plain, weight: Plain, geometry: Geometry, batch: int) 
     result = empty((len(grad), rows.length, columns.length, channels), grad.dtype)
     if winograd.pays(geometry._replace(channels=filters, filters=channels), batch, grad.dtype):
         packed = winograd.transformed(_packed(weight, None, np.arange(9)[::-1], geometry, True))
-        winograd.correlate(channels_last(grad), packed, (2 - rows.before, 2 - columns.before), result, finishing(result))
+        winograd.correlate(
+            channels_last(grad), packed, (2 - rows.before, 2 - columns.before), result, finishing(result)
+        )
         return channels_first(result)
     if _folds(geometry, grad.itemsize):
         by_window = contiguous(weight.transpose(0, 2, 3, 1)).reshape(geometry.filters, -1)

@@ -61,7 +61,15 @@ def normalize_columns(
 
 @planned
 def columns_backward(
-    x: Plain, grad: Plain, weight: Plain, mean: Plain, variance: Plain, eps: float, are_own: bool, reuse: bool, *gate: Any
+    x: Plain,
+    grad: Plain,
+    weight: Plain,
+    mean: Plain,
+    variance: Plain,
+    eps: float,
+    are_own: bool,
+    reuse: bool,
+    *gate: Any,
 ) -> tuple[Plain, ...]:
     """With `reuse`, it may write over `grad`. A `gate` is as in `kernels._gated`, with None for no factors."""
     gate = np.empty((0, 0), x.dtype) if gate[0] is None else gate[0], gate[1]

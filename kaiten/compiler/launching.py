@@ -120,7 +120,12 @@ class _Lowering:
             result = trees.map_leaves(wrap, step.op(*args, **kwargs))
         for value, y in zip(step.outputs, trees.leaves(result), strict=True):
             is_lost = value.tracked and not y.requires_grad
-            if is_lost or not y.size or (y.shape, y.dtype) != (value.shape, value.dtype) or type(unwrap(y)) is not Pending:
+            if (
+                is_lost
+                or not y.size
+                or (y.shape, y.dtype) != (value.shape, value.dtype)
+                or type(unwrap(y)) is not Pending
+            ):
                 raise Refused
             self.arrays[value] = y
 

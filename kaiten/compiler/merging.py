@@ -69,7 +69,11 @@ class _Graph:
     def take_sum(self, y: Value) -> tuple[Value, list[Value]]:
         """The sum of `y` and a like array, with that array; or else `y` with none."""
         step = self.after(y, ops.Ufunc) or self.after(y, F.Eltwise)
-        if step is None or step.name not in ("add", "Eltwise(sum)") or any(c != 1 for c in vars(step.op).get("coeffs", ())):
+        if (
+            step is None
+            or step.name not in ("add", "Eltwise(sum)")
+            or any(c != 1 for c in vars(step.op).get("coeffs", ()))
+        ):
             return y, []
         others = [x for x in step.inputs if x is not y]
         is_alike = len(step.args) == 2 and [(x.shape, x.dtype) for x in others] == [(y.shape, y.dtype)]

@@ -7,6 +7,7 @@ the few things here. All the rest is refused, and that op then runs its ordinary
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -71,6 +72,19 @@ def _refuse(*_: Any, **__: Any) -> Any:
     raise Refused
 
 
+def _strictly(function: Callable[..., Any]) -> Any:
+    """It refuses the options of NumPy's that it does not have."""
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError:
+            raise Refused from None
+        return function(*args, **kwargs)
+
+    return checked
+
+
 def _basic(key: Any) -> tuple[Any, ...]:
     """An index that gives a view, and never a scalar."""
     parts = key if type(key) is tuple else (key,)
@@ -108,9 +122,11 @@ class Pending(NDArrayOperatorsMixin):
         except ValueError:
             return Pending(_listed(contiguous)(self).stand_in.reshape(*shape))
 
+    @_strictly
     def ravel(self) -> Pending:
         return self.reshape(-1)
 
+    @_strictly
     def astype(self, dtype: Any, order: str = "K") -> Any:
         if order not in "KC":
             raise Refused
@@ -132,17 +148,21 @@ class Pending(NDArrayOperatorsMixin):
         x = self if dtype is None else _listed(converted)(self, np.dtype(dtype))
         return reduce_loop(ufunc, 0, x, normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim), keepdims)
 
-    def sum(self, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+    @_strictly
+    def sum(self, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
         return self.reduce(np.add, axis, keepdims, dtype or np.zeros(0, self.dtype).sum().dtype)
 
-    def mean(self, axis: Any = None, keepdims: bool = False) -> Any:
-        total = self.sum(axis, self.dtype if self.dtype.kind in "fc" else float, keepdims)
+    @_strictly
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> Any:
+        total = self.sum(axis, self.dtype if self.dtype.kind in "fc" else float, keepdims=keepdims)
         return total / (self.size // total.size)
 
-    def max(self, axis: Any = None, keepdims: bool = False, initial: float = -math.inf) -> Any:
+    @_strictly
+    def max(self, axis: Any = None, *, keepdims: bool = False, initial: float = -math.inf) -> Any:
         return self.reduce(np.maximum, axis, keepdims) if initial == -math.inf else _refuse()
 
-    def min(self, axis: Any = None, keepdims: bool = False) -> Any:
+    @_strictly
+    def min(self, axis: Any = None, *, keepdims: bool = False) -> Any:
         return self.reduce(np.minimum, axis, keepdims)
 
     def any(self, *args: Any, **kwargs: Any) -> Any:
@@ -178,9 +198,9 @@ class Pending(NDArrayOperatorsMixin):
             return function(*[x.stand_in if type(x) is Pending else x for x in args], **kwargs)
         if function in (np.broadcast_to, np.transpose, np.moveaxis, np.swapaxes, np.expand_dims, np.squeeze):
             return _view(function)(*args, **kwargs)
-        if function in (np.sum, np.mean, np.max, np.min) and kwargs.keys() <= {"axis", "keepdims"} and len(args) < 3:
+        if function in (np.sum, np.mean, np.max, np.min) and args[0] is self:
             return getattr(self, function.__name__)(*args[1:], **kwargs)
-        return _FUNCTIONS.get(function, _refuse)(*args, **kwargs)
+        return _strictly(_FUNCTIONS.get(function, _refuse))(*args, **kwargs)
 
 
 BACKENDS[Pending] = _find
@@ -206,10 +226,8 @@ def _chosen(condition: Plain, a: Any, b: Any) -> Plain:
     return buffers.undo_order(in_place_of(y, *choices).reshape([shape[axis] for axis in order]), order)
 
 
-def _where(condition: Any, *choices: Any) -> Any:
-    if len(choices) != 2:
-        raise Refused
-    return _listed(_chosen)(condition if type(condition) is Pending else np.asarray(condition), *choices)
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    return _listed(_chosen)(condition if type(condition) is Pending else np.asarray(condition), a, b)
 
 
 def _joined(axis: int, *arrays: Plain) -> Plain:
@@ -224,18 +242,18 @@ def _joined(axis: int, *arrays: Plain) -> Plain:
 
 
 def _concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
-    return _listed(_joined)(axis, *arrays)
+    return _refuse() if axis is None else _listed(_joined)(axis, *arrays)
 
 
 def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     return _concatenate([np.expand_dims(a, axis) for a in arrays], axis)
 
 
-def _zeros_like(a: Pending, dtype: Any = None, shape: Any = None) -> Any:
+def _zeros_like(a: Pending, dtype: Any = None, *, shape: Any = None) -> Any:
     return _listed(zeros)(a.shape if shape is None else shape, dtype or a.dtype)
 
 
-def _truth(ufunc: np.ufunc, x: Pending, axis: Any = None, keepdims: bool = False) -> Any:
+def _truth(ufunc: np.ufunc, x: Pending, axis: Any = None, *, keepdims: bool = False) -> Any:
     return x.reduce(ufunc, axis, keepdims, bool)
 
 

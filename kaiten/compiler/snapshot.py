@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, compress
-from operator import call, is_
+from operator import attrgetter, call, is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Undo = Callable[[], Any] | None
+
+_form = attrgetter("shape", "strides", "dtype", "dtype.names")
 
 
 class Change(NamedTuple):
@@ -66,11 +68,13 @@ class Snapshot:
         self.containers = _Readings()  # whose items are compared by identity
         self.lengths: list[int] = []
         self.items: list[Any] = []  # of all the containers, in a row
+        self.filled: list[Any] = []  # the containers that have any
 
     def add_items(self, view: Collection[Any], place: str, undo: Undo = None) -> tuple[Any, ...]:
         items: tuple[Any, ...] = self.containers.add(tuple, view, place, undo)
         self.lengths.append(len(items))
         self.items += items
+        self.filled += [view] * bool(items)
         return items
 
     def add_array(self, a: Any, place: str) -> None:
@@ -88,7 +92,7 @@ class Snapshot:
             if (
                 all(map(is_, map(call, objects.readers, objects.subjects), objects.results))
                 and [*map(len, views)] == self.lengths
-                and all(map(is_, chain.from_iterable(views), self.items))
+                and all(map(is_, chain.from_iterable(self.filled), self.items))
                 and [*map(call, values.readers, values.subjects)] == values.results
             ):
                 return True
@@ -105,10 +109,6 @@ class Snapshot:
 def distinct(a: Any) -> Any:
     """A view of a broadcast array that has each of its numbers once."""
     return a if all(a.strides) else np.asarray(a)[*(slice(None if stride else 1) for stride in a.strides)]
-
-
-def _form(a: Any) -> Any:
-    return a.shape, a.strides, a.dtype, a.dtype.names
 
 
 def _memory(a: Any) -> Any:

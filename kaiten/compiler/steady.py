@@ -44,7 +44,9 @@ class Steady:
         made, read = {y for step in work for y in step.outputs}, [x for step in self.others for x in step.inputs]
         self.outputs = [y for y in dict.fromkeys([*read, *outputs]) if y in made]
         self.steps = needed(steady, self.outputs)
-        self.held = list(dict.fromkeys(x.held for step in self.steps for x in step.inputs if x.held is not None and not x.fixed))
+        self.held = list(
+            dict.fromkeys(x.held for step in self.steps for x in step.inputs if x.held is not None and not x.fixed)
+        )
         self.known: tuple[list[bytes], list[Any]] | None = None  # the numbers that were held, and what came of them
 
     def results(self) -> list[Any]:

@@ -177,13 +177,15 @@ class UnusedGuard(Interpreter):
         _usage_of.set(usage.of if used else None)
         if _hoping.get():
             return run
-        any_unused = any(maybe(seed == 0) for _, seed in usage.seeds)
+        any_unused: bool | None = None  # until a rule that could make a NaN needs to know
 
         def guarded(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
             nonlocal any_unused
             op = call.function
+            if any_unused is None and copy.parents and not isinstance(op, Routing):
+                any_unused = any(maybe(seed == 0) for _, seed in usage.seeds)
             if not any_unused:
-                any_unused = isinstance(op, Selective)
+                any_unused = isinstance(op, Selective) or any_unused
                 return run(call, copy, grad)
             grads = run(call, copy, grad)
             if not isinstance(op, Local) or isinstance(op, Routing) or not copy.parents:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import compiling
 from ..core.array import NdArray, asarray
 from ..core.recording import recording
 from ..data import Batches
@@ -39,6 +40,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     schedule: LRScheduler | None = None,
     progress: bool = True,
+    compile: bool = False,
 ) -> History:
     """Train `model` for `epochs` passes over `train`, and return the history of loss and accuracy.
 
@@ -56,6 +58,8 @@ def fit(
     training goes on from it until `epochs` are done in all, and ends with exactly the weights of a run that never
     stopped.
 
+    With `compile`, the model's forward and backward passes run through `kt.compile`.
+
     In a notebook the curves are drawn as they grow. Ctrl-C stops the training after the present step, and the history
     so far is returned.
 
@@ -64,7 +68,7 @@ def fit(
     """
     epochs = integer("fit", "epochs", epochs, 0)
     team = Team(model, optimizer)
-    job = team.job
+    job, forward = team.job, compiling.compile(model) if compile else model
     has_norm = any(isinstance(module, BatchNorm1d | BatchNorm2d) for module in model.modules())
     train = _batches("train", train, epochs, job, shuffle=True, least=2 * job.size if has_norm else 2)
     validation = None if validation is None else _batches("validation", validation, epochs, job, shuffle=False)
@@ -90,11 +94,11 @@ def fit(
                 shown.bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
                 modes.train()
                 team.part_generators()
-                metrics = _run_epoch(team, train, scales, optimizer, interrupt.check, after_step)
+                metrics = _run_epoch(team, forward, train, scales, optimizer, interrupt.check, after_step)
                 team.average_buffers()
                 if validation is not None:
                     modes.rest()
-                    measured = _run_epoch(team, validation, scales, None, interrupt.check, lambda: None)
+                    measured = _run_epoch(team, forward, validation, scales, None, interrupt.check, lambda: None)
                     metrics |= {f"val_{name}": value for name, value in measured.items()}
                 _step_after_epoch(schedule, metrics)
                 history._add_epoch(metrics)
@@ -145,6 +149,7 @@ def _batches(name: str, data: Iterable[Any], epochs: int, job: Job, shuffle: boo
 
 def _run_epoch(
     team: Team,
+    forward: Callable[..., Any],
     batches: Iterable[Any],
     scales: Scales,
     optimizer: Optimizer | None,
@@ -165,7 +170,7 @@ def _run_epoch(
             size = len(asarray(inputs[0] if _is_array(inputs[0]) else leaves(inputs)[0]))
         if size or team.job.size == 1:
             with recording(optimizer is not None):
-                value, part, hits = scales.weigh(team.model(*inputs), target, size)
+                value, part, hits = scales.weigh(forward(*inputs), target, size)
             if hits is None:
                 unjudged += size
             else:

@@ -7,6 +7,8 @@ import kaiten as kt
 import kaiten.functions as F
 from kaiten.functions.convolution import reference, tuned
 from kaiten.functions.convolution.geometry import Axis, Geometry
+from kaiten.functions.convolution.winograd import tuned as winograd
+from kaiten.support.trees import leaves
 from tests.helpers import close, normal, tracked
 
 axes = st.builds(Axis, *(st.integers(*bounds) for bounds in [(1, 14), (1, 4), (1, 3), (1, 3), (0, 4), (0, 4)]))
@@ -120,3 +122,49 @@ def test_third_order(either_path):
 def test_refusals(x, weight, options, message):
     with pytest.raises((ValueError, TypeError), match=f"conv2d: .*{message}"):
         F.conv2d(np.ones(x), np.ones(weight), **options)
+
+
+@pytest.fixture
+def always_winograd(kernels, monkeypatch):
+    monkeypatch.setattr(winograd, "TRANSFORM_TIME", -(10**9))
+
+
+small_axes = st.builds(Axis, st.integers(1, 9), *map(st.just, (3, 1, 1)), st.integers(0, 2), st.integers(0, 3))
+
+
+@settings(max_examples=100)
+@given(small_axes, small_axes, widths, widths, st.integers(6, 9))
+def test_winograds_method_matches_the_reference(always_winograd, rows, columns, channels, filters, batch):
+    assume(rows.outputs > 0 and columns.outputs > 0 and channels * filters > 1)
+    assert winograd.pays(geometry := Geometry(rows, columns, channels, filters, 1), batch, np.dtype(np.float32))
+    check_kernels(geometry, batch, np.float32)
+
+
+@pytest.mark.parametrize(("size", "channels"), [(16, 32), (8, 128)])
+def test_winograds_rounding_error(size, channels):
+    """Beside the largest result it is under 1e-6, and under twice the direct method's."""
+    axis, batch = Axis(size, 3, 1, 1, 1, 1), 32
+    assert winograd.pays(geometry := Geometry(axis, axis, channels, channels, 1), batch, np.dtype(np.float32))
+    x, grad = normal(2, batch, channels, size, size, dtype=np.float32)
+    weight = normal(*geometry.weight_shape, dtype=np.float32)
+    for name, arrays in dict(
+        forward=(x, weight, None), input_gradient=(grad, weight), parameter_gradients=(x, grad)
+    ).items():
+        exact = leaves(getattr(reference, name)(*[a if a is None else a.astype(float) for a in arrays], geometry))[0]
+        fast, direct = (
+            abs(leaves(getattr(tuned, f"_{name}")(*arrays, geometry, n))[0] - exact).max() for n in (batch, 0)
+        )
+        assert fast < min(1e-6 * abs(exact).max(), 2 * direct)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("poison", [np.inf, np.nan, 3e38])
+def test_winograds_method_leaves_extreme_numbers_to_the_direct_one(always_winograd, poison):
+    geometry = Geometry(axis := Axis(8, 3, 1, 1, 1, 1), axis, 2, 2, 1)
+    x, weight = np.ones((10, 2, 8, 8), np.float32), np.full(geometry.weight_shape, 1 / 8, np.float32)
+    x[3, 1, 4, 4:6] = poison
+    for name, arrays in dict(
+        forward=(x, weight, None), input_gradient=(x, weight), parameter_gradients=(x, x * 0 + 1)
+    ).items():
+        got, expected = (leaves(getattr(module, name)(*arrays, geometry))[0] for module in (tuned, reference))
+        np.testing.assert_allclose(got, expected, 1e-5)

@@ -191,3 +191,19 @@ def test_what_caffe_accepts_and_pytorch_does_not():
     assert F.max_pool2d(IMAGE, 3, 1, 2).shape == (1, 1, 6, 6)
     assert F.max_pool2d(IMAGE, 5, 2, ceil_mode=True).shape == (1, 1, 1, 1)
     assert isinstance(F.max_pool2d(IMAGE[:0], 2), kt.NdArray)
+
+
+@settings(max_examples=100)
+@given(
+    axes(), st.integers(10, 40), st.integers(1, 4), st.integers(1, 2), st.integers(1, 2), st.integers(0, 1), st.data()
+)
+def test_wide_planes_are_pooled_where_they_lie(kernels, rows, count, kernel, stride, dilation, spare, data):
+    length = (count - 1) * stride + (kernel - 1) * dilation + 1 + spare
+    columns = windows.sliding(length, kernel, stride, 0, dilation, count, False)
+    x = images(data, rows, columns, [-np.inf] * 5 + [np.inf, np.nan, *range(-5, 9)])
+    y, winners = tuned.pick_largest(x, rows, columns)
+    assert y.flags.c_contiguous
+    np.testing.assert_equal((y, winners), reference.pick_largest(x, rows, columns))
+    if dilation == 1:
+        x = images(data, rows, columns, [np.nan, *np.linspace(0.1, 5, 50)])
+        close(tuned.average(x, rows, columns), reference.average(x, rows, columns), 20 * np.finfo(x.dtype).eps)

@@ -29,7 +29,7 @@ class FinishedConv2d(Conv2d):
     def keeps(self, call: Call) -> Iterable[int]:
         return 0, 1, OUTPUT
 
-    def forward(self, call: Call, x: Plain, weight: Plain, *others: Any) -> Any:  # type: ignore[override]
+    def forward(self, call: Call, x: Plain, weight: Plain, *others: Any) -> Any:
         (*bias, addend) = others if self.adds else (*others, None)
         packed = pack(weight, bias[0] if bias else None, self.geometry, len(x))
         return convolve(x, packed, self.geometry, addend, None, self.high)
@@ -80,8 +80,6 @@ class Fold(Op):
 
 
 class RectifiedBatchNorm(BatchNorm):
-    pushes = "mean", "variance", "factors"
-
     def __init__(self, eps: float, adds: bool, high: float) -> None:
         super().__init__(eps)
         self.adds, self.high = adds, high
@@ -91,7 +89,7 @@ class RectifiedBatchNorm(BatchNorm):
 
     def forward(self, call: Call, x: Plain, weight: Plain, bias: Plain, *others: Any) -> Any:
         *fixed, addend = (*others[:-1], self.to_matrix(others[-1])) if self.adds else (*others, None)
-        given = self.settings.eps, *(fixed or (None, None)), addend, self.high
+        given: Any = self.settings.eps, *(fixed or (None, None)), addend, self.high
         y, mean, variance, factors = normalize_columns(self.to_matrix(x), weight, bias, *given)
         call.stack += mean, variance, factors
         return self.from_matrix(y, x.shape) if fixed else (self.from_matrix(y, x.shape), mean, variance)

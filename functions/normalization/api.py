@@ -85,7 +85,7 @@ def batch_norm(
         raise ValueError(f"{op}: training needs more than one value for each channel, got input {x.shape}")
     y, mean, variance = BatchNorm(eps)(x, weight, bias)
     if running:
-        _move_towards(*running, mean.detach(), variance.detach(), momentum, count / (count - 1))
+        _move_towards(running[0], running[1], mean.detach(), variance.detach(), momentum, count / (count - 1))
     return y
 
 

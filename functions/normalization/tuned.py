@@ -19,7 +19,9 @@ def normalize(x: Plain, weight: Plain, bias: Plain, settings: Settings) -> tuple
     axis, eps, statistics = settings
     if axis == ROWS:
         return _normalize_rows(x, weight, bias, eps)
-    return normalize_columns(x, weight, bias, eps, *(statistics or (None, None)), None, None)[:3]  # type: ignore[return-value]
+    fixed_mean, fixed_variance = statistics or (None, None)
+    y, mean, variance, _ = normalize_columns(x, weight, bias, eps, fixed_mean, fixed_variance, None, None)
+    return y, mean, variance
 
 
 def gradients(

@@ -42,7 +42,7 @@ def _pick(kernel: Any, arrays: list[Plain], rows: Windows, columns: Windows) -> 
 
 
 def _in_planes(kernel: Any, x: Plain, rows: Windows, columns: Windows, tables: Any, *dtypes: Any) -> Any:
-    """The results of a kernel for planes, or None unless the memory is such and the windows march evenly along a row."""
+    """The results of a kernel for planes, or None unless the memory is such and the windows march evenly."""
     count, span = len(columns.starts), int(columns.stops[0])
     if count < FEWEST_IN_A_ROW or not x.flags.c_contiguous or (stride := int(columns.starts[1])) not in (1, 2):
         return None

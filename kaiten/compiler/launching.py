@@ -188,7 +188,7 @@ class Launches(Run):
                 self.codes[key] = None
         return self.codes[key]
 
-    def prepare(self, arrays: dict[Value, Any]) -> tuple[_Code, list[Plain]] | None:
+    def prepare(self, arrays: Any) -> tuple[_Code, list[Plain]] | None:
         """The code and the arrays that it reads, unless the steps must run as they are."""
         if self.stops > MOST_STOPS and self.stops % MOST_STOPS**2:
             return None
@@ -213,8 +213,8 @@ class Launches(Run):
             self.stops = 0
             return
         ys = tuple([unwrap(arrays[y])[() if y.scalar else ...] for y in self.tracked])
-        ys = _Launched(ys if len(ys) > 1 else ys[0], kept)(*[arrays.get(x, x.held) for x in self.inputs])
-        arrays.update(zip(self.tracked, trees.leaves(ys)))
+        entered = _Launched(ys if len(ys) > 1 else ys[0], kept)(*[arrays.get(x, x.held) for x in self.inputs])
+        arrays.update(zip(self.tracked, trees.leaves(entered)))
 
     def hand_out(self, arrays: dict[Value, Any], results: list[Plain]) -> None:
         for y, result in zip(self.outputs, results):

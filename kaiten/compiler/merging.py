@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,17 +15,16 @@ import numpy as np
 
 from .. import functions as F
 from ..core.array import wrap
-from ..functions.fusion.tuned import FinishedConv2d, Fold, Pack, PackedConv2d, RectifiedBatchNorm
 from ..program.steps import Step, Value
 from .steady import steady_steps
 
-ops = F._ops
+ops, fused = F._ops, importlib.import_module("kaiten.functions.fusion.tuned")
 
 
 def merged(steps: Sequence[Step], outputs: Sequence[Value]) -> list[Step]:
     """Other steps with the same `outputs`."""
     for rule in _without_indices, _pool_first, _convolution, _batch_norm:
-        graph, replaced = _Graph(steps, outputs), []
+        graph, replaced = _Graph(steps, outputs), list[Step]()
         for step in steps:
             if step not in graph.taken:
                 replaced += rule(graph, step) or [step]
@@ -56,7 +56,7 @@ class _Graph:
         return all(x.held is not None or x in self.steady for x in values)
 
     def after(self, y: Value, kind: type) -> Any:
-        """The step that alone reads `y`, if its op is of this `kind`, and it changes neither the dtype nor the tracking."""
+        """The step that alone reads `y`, if its op is of this `kind` and keeps the dtype and the tracking."""
         (step,) = self.readers[y] if len(self.readers[y]) == 1 else [None]
         if step is None or step in self.taken or not isinstance(step.op, kind) or y.dtype.char not in "fd":
             return None
@@ -114,7 +114,7 @@ def _convolution(graph: _Graph, step: Step) -> Any:
             break
         bias = bias or [Value(-1, y.shape[1:2], y.dtype, False, False, wrap(np.zeros(y.shape[1], y.dtype)), True)]
         folded = _new(weight.shape, y), _new(y.shape[1:2], y)
-        ahead.append(_like(step, Fold(norm.op.settings.eps), [weight, *bias, *norm.args[1:]], folded))
+        ahead.append(_like(step, fused.Fold(norm.op.settings.eps), [weight, *bias, *norm.args[1:]], folded))
         (weight, *bias), y = folded, graph.take(norm)
     y, addend = graph.take_sum(y)
     high, slopes = None, []
@@ -123,10 +123,10 @@ def _convolution(graph: _Graph, step: Step) -> Any:
     elif is_fixed and (rectifier := graph.after(y, ops.Prelu)) and rectifier.args[0] is y:
         y, slopes = graph.take(rectifier), [rectifier.args[1]]
     if not is_fixed:
-        op: Any = FinishedConv2d(geometry, bool(addend), high)
+        op: Any = fused.FinishedConv2d(geometry, bool(addend), high)
         return y is not step.result and [_like(step, op, [*step.args, *addend], y)]
-    pack = Step(Pack(geometry, x.shape[0]), (weight, *bias), {}, _new((), y), True, step.scope, step.line)
-    op = PackedConv2d(geometry, bool(addend), high)
+    pack = Step(fused.Pack(geometry, x.shape[0]), (weight, *bias), {}, _new((), y), True, step.scope, step.line)
+    op = fused.PackedConv2d(geometry, bool(addend), high)
     return [*ahead, pack, _like(step, op, [x, pack.result, *addend, *slopes], y)]
 
 
@@ -139,5 +139,5 @@ def _batch_norm(graph: _Graph, step: Step) -> Any:
     if not (rectifier := graph.after(y, ops.Relu)):
         graph.taken = taken
         return None
-    op, y = RectifiedBatchNorm(step.op.settings.eps, bool(addend), rectifier.op.high), graph.take(rectifier)
+    op, y = fused.RectifiedBatchNorm(step.op.settings.eps, bool(addend), rectifier.op.high), graph.take(rectifier)
     return [_like(step, op, [*step.args, *addend], (y, *statistics) if statistics else y)]

@@ -64,7 +64,7 @@ def _listed(function: Callable[..., Any]) -> Any:
     return lambda *args: listing.get().include(function, args)
 
 
-def _view(method: Callable[..., Plain]) -> Any:
+def _view(method: Any) -> Any:
     return lambda self, *args, **kwargs: Pending(method(self.stand_in, *args, **kwargs))
 
 
@@ -145,7 +145,7 @@ class Pending(NDArrayOperatorsMixin):
     def reduce(self, ufunc: np.ufunc, axis: Any, keepdims: bool, dtype: Any = None) -> Any:
         if self.dtype.char == "e":  # NumPy adds these up in a wider type
             raise Refused
-        x = self if dtype is None else _listed(converted)(self, np.dtype(dtype))
+        x: Any = self if dtype is None else _listed(converted)(self, np.dtype(dtype))
         return reduce_loop(ufunc, 0, x, normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim), keepdims)
 
     @_strictly

@@ -1,4 +1,4 @@
-"""Forward and backward as one list of launches, with no tape, where a step calls `backward` on the loss that they make."""
+"""Forward and backward as one list of launches, with no tape, where a step calls `backward` on its loss."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ class RoundTrip:
         self.tracked = [x for x in launches.given if x.tracked]
 
     def run(self, arrays: dict[Any, Any]) -> None:
-        calls: list[Any] = [maker(arrays.get(x, x.held)) for x in self.tracked]
-        are_leaves = all([call and not call.parents for call in calls])
+        calls: list[Any] = [maker(x.held if x.held is not None else arrays[x]) for x in self.tracked]
+        are_leaves = all(call and not call.parents for call in calls)
         if not are_leaves or (grads := self.launches.run_both_ways(arrays)) is None:
             return self.launches.run(arrays)
         loss, call = arrays[self.launches.tracked[0]], Call(_RELEASED, calls)

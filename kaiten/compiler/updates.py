@@ -38,7 +38,7 @@ class Update(Step):
 
 
 def takes_care(step: Step) -> bool:
-    """Whether this is a library function whose checks matter only to its parts. As a whole it deals with any numbers."""
+    """Whether this is a library function whose checks matter only to its parts. Whole, it takes any numbers."""
     return step.checks and bool(step.parts) and all(x.op is unexpected for x in expanded([step]) if x.checks)
 
 

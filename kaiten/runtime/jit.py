@@ -17,7 +17,7 @@ shielded(importlib.import_module, "numpy.ma")  # or Numba would, on meeting its 
 cache = shielded(importlib.import_module, ".cache", __package__)
 shielded(numba.njit, lambda: None)  # the first use sets up the compiler
 _compiling = numba.core.compiler_lock.global_compiler_lock
-# Kernels allocate nothing. With Numba's counting of references on, each helper would be a call that spills every vector.
+# Kernels allocate nothing. If Numba counted references, each helper would be a call that spills every vector.
 _OPTIONS = dict(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 atexit.register(shielded, _compiling(lambda: None))  # LLVM must not be torn down while it compiles

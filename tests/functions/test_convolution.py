@@ -136,7 +136,8 @@ small_axes = st.builds(Axis, st.integers(1, 9), *map(st.just, (3, 1, 1)), st.int
 @given(small_axes, small_axes, widths, widths, st.integers(6, 9))
 def test_winograds_method_matches_the_reference(always_winograd, rows, columns, channels, filters, batch):
     assume(rows.outputs > 0 and columns.outputs > 0 and channels * filters > 1)
-    assert winograd.pays(geometry := Geometry(rows, columns, channels, filters, 1), batch, np.dtype(np.float32))
+    geometry = Geometry(rows, columns, channels, filters, 1)
+    assert winograd.pays(geometry, batch, np.dtype(np.float32))
     check_kernels(geometry, batch, np.float32)
 
 
@@ -144,7 +145,8 @@ def test_winograds_method_matches_the_reference(always_winograd, rows, columns, 
 def test_winograds_rounding_error(size, channels):
     """Beside the largest result it is under 1e-6, and under twice the direct method's."""
     axis, batch = Axis(size, 3, 1, 1, 1, 1), 32
-    assert winograd.pays(geometry := Geometry(axis, axis, channels, channels, 1), batch, np.dtype(np.float32))
+    geometry = Geometry(axis, axis, channels, channels, 1)
+    assert winograd.pays(geometry, batch, np.dtype(np.float32))
     x, grad = normal(2, batch, channels, size, size, dtype=np.float32)
     weight = normal(*geometry.weight_shape, dtype=np.float32)
     for name, arrays in dict(

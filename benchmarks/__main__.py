@@ -4,34 +4,32 @@ import argparse
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from . import report
 from .worker import take_turns
 from .workloads import WORKLOADS
 
 
-def sgemm_rate(size=2048):
-    """The best rate of NumPy's float32 matrix product on all cores, in floating-point operations a second."""
+def sgemm_rate(threads, size=1536):
+    """The best rate of NumPy's float32 matrix product, in floating-point operations a second."""
     a, times = np.ones((size, size), np.float32), []
-    for _ in range(15):
-        start = time.perf_counter()
-        a @ a
-        times.append(time.perf_counter() - start)
+    with threadpool_limits(threads):
+        for _ in range(15):
+            start = time.perf_counter()
+            a @ a
+            times.append(time.perf_counter() - start)
     return 2 * size**3 / min(times)
 
 
 def measure(name, options):
-    for framework in ["kaiten", "kaiten-cl"][: 1 + WORKLOADS[name].images]:
+    images = WORKLOADS[name].images
+    ours = ["kaiten", *["kt.compile"] * (not name.startswith("tiny ops")), *["kaiten-cl"] * images]
+    for framework in ours:
         take_turns([(framework, name, options.scale)], 1, 0.001)  # so that no compile counts towards the memory
-    frameworks = ["kaiten", "torch", "kaiten-cl", "torch-cl"][: 4 if WORKLOADS[name].images else 2]
-    results = dict(
-        zip(
-            frameworks,
-            take_turns(
-                [(f, name, options.scale) for f in frameworks], options.turns, options.seconds, same_losses=True
-            ),
-        )
-    )
+    frameworks = [ours[0], "torch", *ours[1:], *["torch-cl"] * images]
+    jobs = [(framework, name, options.scale) for framework in frameworks]
+    results = dict(zip(frameworks, take_turns(jobs, options.turns, options.seconds, same_losses=True)))
     print(f"{name}: " + ", ".join(f"{f} {result.milliseconds:.2f} ms" for f, result in results.items()), flush=True)
     return results
 
@@ -47,9 +45,9 @@ def main():
     if unknown := set(options.names) - set(WORKLOADS):
         parser.error(f"there is no workload called {unknown.pop()!r}")
 
-    rate = sgemm_rate()
+    print(f"sgemm: {sgemm_rate(1) / 1e9:.0f} GFLOP/s on one thread, and {sgemm_rate(None) / 1e9:.0f} on all")
     results = {name: measure(name, options) for name in options.names or WORKLOADS}
-    print(report.tables(results, rate, options.scale))
+    print(report.tables(results))
     if options.chart:
         report.draw(results, options.chart)
 

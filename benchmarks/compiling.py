@@ -6,10 +6,12 @@ import tempfile
 
 import numpy as np
 
-from .frameworks import FRAMEWORKS
+from .frameworks import FRAMEWORKS, Jax
 from .report import table
 from .worker import paired_ratio, race, take_turns
 from .workloads import WORKLOADS, normal
+
+PEERS = "torch.compile", "jax.jit"
 
 
 def gradient_step(lib, loss, x, scans=False):
@@ -80,45 +82,49 @@ def kalman_filter(lib):
     return gradient_step(lib, loss, np.zeros(6), scans=True)
 
 
-def small_mlp(lib):
-    return WORKLOADS["small MLP"].build(lib, 1)
-
-
 def _build(framework, workload):
-    return workload(FRAMEWORKS[framework]())
+    return workload(Jax(double=True) if framework == "jax.jit" else FRAMEWORKS[framework]())
 
 
-def beside_the_peers(options):
-    rows = []
-    workloads = {"tiny ops": tiny_ops, "RK4 fit": rk4_fit, "Kalman filter": kalman_filter, "small MLP": small_mlp}
-    for name, workload in workloads.items():
-        race([(_build, "kt.compile", workload)], 1, 0.001)  # fills the kernel cache
-        frameworks = ["kt.compile", "kaiten", "torch", "torch.compile", "jax.jit"][: 4 if workload is small_mlp else 5]
-        frameworks = [framework for framework in frameworks if framework not in options.without]
-        results = race([(_build, framework, workload) for framework in frameworks], options.turns, 0.12, True)
+FUNCTIONS = {"tiny ops": tiny_ops, "RK4 fit": rk4_fit, "Kalman filter": kalman_filter}
+MODELS = [name for name, workload in WORKLOADS.items() if workload.size and not name.startswith("tiny ops")]
+
+
+def small_arrays(names, peers, turns):
+    rows, frameworks = [], ["kt.compile", "kaiten", "torch", *peers]
+    for name in names:
+        race([(_build, "kt.compile", FUNCTIONS[name])], 1, 0.001)  # fills the kernel cache
+        results = race([(_build, framework, FUNCTIONS[name]) for framework in frameworks], turns, 0.12, True)
         for framework, r in zip(frameworks, results):
             numbers = r.milliseconds, paired_ratio(r, results[0]), r.first_seconds, r.second_seconds
             rows.append([name, framework, *(f"{number:.3g}" for number in numbers)])
-    return table(["Workload", "", "Step, ms", "Over kt.compile's", "First result, s", "Second, s"], rows)
+    return table(["Workload", "Run by", "Step, ms", "Over kt.compile's", "First result, s", "Second, s"], rows)
 
 
-def beside_eager(options):
-    rows = []
-    for name in [name for name, workload in WORKLOADS.items() if workload.core][2:]:
-        results = take_turns([(framework, name, 1) for framework in ("kaiten", "kt.compile")], options.turns, 0.1, True)
-        rows.append([name, f"{paired_ratio(*results):.2f}"])
-    return table(["Workload", "Eager time over compiled"], rows)
+def model(name, peers, turns):
+    take_turns([("kt.compile", name, 1)], 1, 0.001)
+    ours, *others = results = take_turns([(each, name, 1) for each in ("kt.compile", *peers)], turns, 0.12, True)
+    ratios = [f"{paired_ratio(other, ours):.2f}" for other in others]
+    row = [name, f"{ours.milliseconds:.2f}", *ratios, *(f"{r.first_seconds + r.second_seconds:.1f}" for r in results)]
+    print(*row, sep=", ", flush=True)
+    return row
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compiling", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of: {'; '.join([*FUNCTIONS, *MODELS])}")
     parser.add_argument("--turns", type=int, default=9)
-    parser.add_argument("--without", nargs="*", default=[], choices=["torch.compile", "jax.jit"])
+    parser.add_argument("--without", nargs="*", default=[], choices=PEERS)
     options = parser.parse_args()
+    if unknown := set(options.names) - {*FUNCTIONS, *MODELS}:
+        parser.error(f"there is no workload called {unknown.pop()!r}")
+    names, peers = options.names or [*FUNCTIONS, *MODELS], [peer for peer in PEERS if peer not in options.without]
     with tempfile.TemporaryDirectory() as folder:  # a new model has no entry in PyTorch's cache
         os.environ |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-        print(beside_the_peers(options), flush=True)
-    print(beside_eager(options))
+        print(small_arrays([name for name in names if name in FUNCTIONS], peers, options.turns), flush=True)
+        rows = [model(name, peers, options.turns) for name in names if name in MODELS]
+    waits = [f"Two steps of {each}, s" for each in ("kt.compile", *peers)]
+    print(table(["Step", "kt.compile, ms", *(f"Ratio to {peer}" for peer in peers), *waits], rows))
 
 
 if __name__ == "__main__":

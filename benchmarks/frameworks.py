@@ -9,18 +9,34 @@ def _iterate(math, advance, state, count):
     return math.stack([state := advance(state) for _ in range(count)])
 
 
-def _step(loss_of, optimizer):
+def _step(loss_of, zero_grad, update):
     def step(*batch):
-        optimizer.zero_grad()
+        zero_grad()
         loss = loss_of(*batch)
         loss.backward()
-        optimizer.step()
+        update()
         return loss
 
     return step
 
 
-class Kaiten:
+class _Taped:
+    def forget_gradient(self, x):
+        x.grad = None
+
+    def both_ways(self, f):
+        """A function of `x` and an arriving gradient, which gives `f(x)` and the gradient of `x`."""
+        f = self.compile(f)
+
+        def both(x, arriving):
+            x.grad = None
+            (y := f(x)).backward(arriving)
+            return y, x.grad
+
+        return both
+
+
+class Kaiten(_Taped):
     def __init__(self, channels_last=False, compiled=False):
         import kaiten
 
@@ -28,8 +44,8 @@ class Kaiten:
         self.math, self.channels_last = np, channels_last
         self.compile = kaiten.compile if compiled else lambda f: f
 
-    def trainer(self, loss_of, optimizer):
-        return self.compile(_step(loss_of, optimizer))
+    def trainer(self, loss_of, optimizer, model):
+        return self.compile(_step(loss_of, optimizer.zero_grad, optimizer.step))
 
     def value_and_grad(self, f, scans=False):
         return self.kt.value_and_grad(self.compile(f))
@@ -49,7 +65,7 @@ class Kaiten:
         return model
 
 
-class Torch:
+class Torch(_Taped):
     def __init__(self, channels_last=False, compiled=False):
         import torch
 
@@ -57,8 +73,8 @@ class Torch:
         self.math, self.channels_last = torch, channels_last
         self.compile = torch.compile if compiled else lambda f: f
 
-    def trainer(self, loss_of, optimizer):
-        return _step(self.compile(loss_of), optimizer)
+    def trainer(self, loss_of, optimizer, model):
+        return _step(self.compile(loss_of), optimizer.zero_grad, self.compile(optimizer.step))
 
     def scan(self, advance, state, count):
         return _iterate(self.torch, self.compile(advance), state, count)
@@ -86,13 +102,38 @@ class Torch:
 
 
 class Jax:
-    """It runs only the workloads that have no layers."""
+    """Images lie channels-last, as JAX's own libraries have them."""
 
-    def __init__(self):
+    def __init__(self, double=False):
         import jax
 
-        jax.config.update("jax_enable_x64", True)
-        self.jax, self.math, self.array = jax, jax.numpy, jax.numpy.asarray
+        from . import jax_layers
+
+        jax.config.update("jax_enable_x64", double)
+        self.jax, self.math = jax, jax.numpy
+        self.nn = self.F = self.optimizers = jax_layers
+
+    def array(self, data, requires_grad=False):
+        x = self.math.asarray(data.transpose(0, 2, 3, 1) if data.ndim == 4 else data)
+        self.tracked = x if requires_grad else None
+        return x
+
+    def place(self, model):
+        return model
+
+    def forget_gradient(self, x):
+        pass
+
+    def trainer(self, loss_of, optimizer, model):
+        return self.nn.trainer(loss_of, optimizer, model, input_grad=self.tracked is not None)
+
+    def both_ways(self, f):
+        def both(x, arriving):
+            y, pull = self.jax.vjp(f, x)
+            return y, pull(arriving)[0]
+
+        jitted = self.jax.jit(both)
+        return lambda *arrays: [np.asarray(a).transpose(0, 3, 1, 2) for a in jitted(*arrays)]
 
     def scan(self, advance, state, count):
         """Unrolled, the Runge-Kutta loop takes minutes to compile, and runs far more slowly."""

@@ -1,5 +1,6 @@
 """The tables and the chart. `results` holds a `Result` for each workload and framework."""
 
+import itertools
 import statistics
 
 import numpy as np
@@ -17,36 +18,28 @@ def table(header, rows):
     return "\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def tables(results, sgemm_rate, scale):
-    speed, layouts, memory = [], [], []
+def tables(results):
+    speed, layouts, memory, means = [], [], [], ""
     for name, result in results.items():
-        ours, theirs = result["kaiten"], result["torch"]
-        # Backward counts as twice the forward pass, and a multiply-add as two operations.
-        share = 6 * WORKLOADS[name].multiply_adds * scale / (ours.milliseconds / 1000) / sgemm_rate
-        speed.append(
-            [
-                name,
-                f"{ours.milliseconds:.2f}",
-                f"{theirs.milliseconds:.2f}",
-                f"{ratio(result):.2f}",
-                f"{share:.0%}" if share else "",
-            ]
-        )
-        sizes = ours.added_megabytes, theirs.added_megabytes, ours.megabytes, theirs.megabytes
-        memory.append([name, *(f"{size:.0f}" for size in sizes)])
+        ours, theirs, compiled = result["kaiten"], result["torch"], result.get("kt.compile")
+        times = [f"{each.milliseconds:.2f}" for each in (theirs, ours)]
+        speed.append([name, *times, f"{ratio(result):.2f}", f"{ratio(result, 'kt.compile'):.2f}" if compiled else ""])
+        memory.append([name, *(f"{each.megabytes:.0f}" if each else "" for each in (ours, compiled, theirs))])
+        memory[-1] += [f"{each.added_megabytes:.0f}" for each in (ours, theirs)]
         if "torch-cl" in result:
             ratios = [f"{ratio(result, framework, 'torch-cl'):.2f}" for framework in ("kaiten", "kaiten-cl")]
             layouts.append([name, f"{result['torch-cl'].milliseconds:.2f}", *ratios])
-    core = [ratio(result) for name, result in results.items() if WORKLOADS[name].core]
-    return "".join(
+    for size, framework in itertools.product((1, 2), ("kaiten", "kt.compile")):
+        names = [name for name in results if WORKLOADS[name].size == size]
+        names = [name for name in names if framework == "kaiten" or WORKLOADS[name].large]
+        if ratios := [ratio(results[name], framework) for name in names]:
+            mean = statistics.geometric_mean(ratios)
+            means += f"\nSize {size}, {framework}: geometric mean of {len(names)} {mean:.2f}, lowest {min(ratios):.2f}."
+    return "\n".join(
         [
-            table(["Workload", "kaiten, ms", "PyTorch, ms", "Ratio", "Share of sgemm"], speed),
-            f"\nGeometric mean of {len(core)} workloads: {statistics.geometric_mean(core):.2f}." if core else "",
-            f"\nsgemm: {sgemm_rate / 1e9:.0f} GFLOP/s.\n",
+            table(["Workload", "PyTorch, ms", "kaiten, ms", "Ratio", "Ratio compiled"], speed) + means,
             table(["Workload", "PyTorch channels-last, ms", "Ratio", "Ratio with channels-last input"], layouts),
-            table(
-                ["Peak MB", "kaiten above import", "PyTorch above import", "kaiten in all", "PyTorch in all"], memory
-            ),
+            table(["Peak MB", "kaiten", "Compiled", "PyTorch", "kaiten above import", "PyTorch above import"], memory),
         ]
     )
 
@@ -54,25 +47,22 @@ def tables(results, sgemm_rate, scale):
 def draw(results, path):
     from matplotlib.figure import Figure
 
-    results = {name: result for name, result in results.items() if WORKLOADS[name].core}
-    figure = Figure(figsize=(7.5, 1.2 + 0.38 * len(results)), layout="constrained")
+    results = {name: result for name, result in results.items() if WORKLOADS[name].size == 1}
+    figure = Figure(figsize=(7.5, 1.2 + 0.42 * len(results)), layout="constrained")
     ax, places = figure.subplots(), np.arange(len(results))
-    for peer, label, colour, shift in [
-        ("torch", "PyTorch as users run it", "tab:blue", -0.19),
-        ("torch-cl", "PyTorch channels-last", "darkgray", 0.19),
-    ]:
-        rows = [
-            (y + shift * ("torch-cl" in r), ratio(r, theirs=peer))
-            for y, r in zip(places, results.values())
-            if peer in r
-        ]
-        if rows:
-            bars = ax.barh(*zip(*rows), height=0.36, color=colour, label=f"against {label}")
+    for ours, label, colour, shift in (
+        ("kaiten", "eager", "darkgray", -0.19),
+        ("kt.compile", "compiled", "tab:blue", 0.19),
+    ):
+        if rows := [(y + shift, ratio(r, ours)) for y, r in zip(places, results.values()) if ours in r]:
+            bars = ax.barh(*zip(*rows), height=0.36, color=colour, label=label)
             ax.bar_label(bars, fmt="%.2f×", padding=3, fontsize=9, bbox=dict(color="white", pad=0.3))
     ax.axvline(1, color="black", linewidth=0.8, zorder=0)
-    ax.set(yticks=places, yticklabels=results, xlabel="kaiten's speed over PyTorch's (right of the line is faster)")
+    ax.set(
+        yticks=places, yticklabels=results, xlabel="kaiten's speed over eager PyTorch's (right of the line is faster)"
+    )
     ax.margins(x=0.1)
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper right", frameon=False)
+    ax.legend(loc="center right", frameon=False)
     figure.savefig(path, dpi=110)

@@ -16,12 +16,12 @@ from benchmarks.worker import peak_megabytes
 from benchmarks.workloads import WORKLOADS
 """
 FIRST_STEP = """
-step, start = WORKLOADS["ResNet-20"].build(Kaiten(), 0.25), time.perf_counter()
-step()
+step, start = WORKLOADS["ResNet-20"].build(Kaiten(compiled=True), 0.25), time.perf_counter()
+step(), step()
 print(f"{time.perf_counter() - start:.1f} s")
 """
 MANY_STEPS = """
-step = WORKLOADS["LeNet"].build(Kaiten(), 0.125)
+step = WORKLOADS["LeNet"].build(Kaiten(compiled=True), 0.125)
 print(*[f"{[step() for _ in range(steps)] and peak_megabytes():.0f} MB" for steps in (100, 9900)], sep=", then ")
 """
 CHANGING_SHAPES = """
@@ -49,18 +49,24 @@ def import_time(package):
 
 def main():
     rows = []
-    for name in (name for name, workload in WORKLOADS.items() if workload.core):
-        usual, alone, larger = take_turns([("kaiten", name, 1), ("kaiten", name, 1, 1), ("kaiten", name, 10)], 8, 0.15)
-        rows.append([name, *(f"{paired_ratio(result, usual):.2f}" for result in (larger, alone))])
-    print(table(["Workload", "Time at ten times the size", "Time on one thread"], rows), flush=True)
+    for name in (name for name, workload in WORKLOADS.items() if workload.size == 1):
+        jobs = [("kaiten", name, 1), ("kaiten", name, 10), ("kaiten", name, 1, 1)]
+        usual, *others, compiled, alone = take_turns(
+            [*jobs, ("kt.compile", name, 1), ("kt.compile", name, 1, 1)], 6, 0.15
+        )
+        ratios = *(paired_ratio(result, usual) for result in others), paired_ratio(alone, compiled)
+        rows.append([name, *(f"{ratio:.2f}" for ratio in ratios)])
+    print(
+        table(["Workload", "Time at ten times the size", "On one thread", "Compiled, on one thread"], rows), flush=True
+    )
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (python(PRELUDE + FIRST_STEP, NUMBA_CACHE_DIR=cache) for _ in range(2))
     figures = {
         "`import kaiten`": import_time("kaiten"),
         "`import torch`": import_time("torch"),
-        "ResNet-20's first step, compiling": cold,
-        "ResNet-20's first step, from the cache": warm,
-        "Peak memory after 100 and 10,000 LeNet steps": python(PRELUDE + MANY_STEPS),
+        "ResNet-20's first two compiled steps, with no kernel cached": cold,
+        "ResNet-20's first two compiled steps, from the cache": warm,
+        "Peak memory after 100 and 10,000 compiled LeNet steps": python(PRELUDE + MANY_STEPS),
         "Peak memory after 500 and 3,000 steps on random shapes": python(PRELUDE + CHANGING_SHAPES),
     }
     print(table(["What", "Measured"], figures.items()))

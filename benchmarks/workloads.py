@@ -14,17 +14,20 @@ import numpy as np
 
 class Workload(NamedTuple):
     build: Callable
-    multiply_adds: float  # in the matrix products and convolutions of one forward pass
     images: bool  # whether channels-last memory applies
-    core: bool  # whether it counts towards the geometric mean
+    large: bool  # whether its time goes into arithmetic, and not into Python
+    size: int  # 1 or 2 for the two sets of nine, each of which has a geometric mean; 0 for the others
 
 
 WORKLOADS = {}
 
 
-def workload(name, multiply_adds=0, images=False, core=True):
+def workload(name, first, second, images=False, large=True):
+    """Register a model at two sizes, each given by the arguments that follow the multiplier."""
+
     def register(build):
-        WORKLOADS[name] = Workload(build, multiply_adds, images, core)
+        for size, (label, arguments) in enumerate([(name, first), (f"{name}, size 2", second)], 1):
+            WORKLOADS[label] = Workload(functools.partial(build, **arguments), images, large, size)
         return build
 
     return register
@@ -34,7 +37,7 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def training_step(lib, model, x, classes, make_optimizer, input_grad=False):
+def training_step(lib, model, x, classes, make_optimizer, input_grad=False, label_axes=1):
     """Forward, backward and update, from weights that depend only on their names."""
     weights = {
         name: lib.array(normal(*w.shape, seed=zlib.crc32(name.encode())) * (np.prod(w.shape[1:]) ** -0.5).astype("f"))
@@ -45,12 +48,12 @@ def training_step(lib, model, x, classes, make_optimizer, input_grad=False):
     model.load_state_dict(weights, strict=False)
     model = lib.place(model)
     optimizer = make_optimizer(model.parameters())
-    labels = lib.array(np.random.default_rng(1).integers(classes, size=len(x)))
+    labels = lib.array(np.random.default_rng(1).integers(classes, size=x.shape[:label_axes]).ravel())
     x = lib.array(x, input_grad)
-    train = lib.trainer(lambda x, labels: lib.F.cross_entropy(model(x), labels), optimizer)
+    train = lib.trainer(lambda x, labels: lib.F.cross_entropy(model(x), labels), optimizer, model)
 
     def step():
-        x.grad = None
+        lib.forget_gradient(x)
         return train(x, labels).item()
 
     return step
@@ -65,14 +68,14 @@ def momentum(lib):
     return lambda parameters: lib.optimizers.SGD(parameters, lr=1e-4, momentum=0.9)
 
 
-@workload("tiny ops")
-def tiny_ops(lib, scale):
-    w, x = (lib.array(normal(16, seed=seed) / 2, requires_grad=True) for seed in (0, 1))
+@workload("tiny ops", dict(width=16, rounds=300), dict(width=50, rounds=200), large=False)
+def tiny_ops(lib, scale, width, rounds):
+    w, x = (lib.array(normal(width, seed=seed) / 2, requires_grad=True) for seed in (0, 1))
 
     def step():
         w.grad = x.grad = None
         y = x
-        for _ in range(round(300 * scale)):
+        for _ in range(round(rounds * scale)):
             y = lib.math.tanh(y * w + x)
         loss = y.sum()
         loss.backward()
@@ -81,27 +84,22 @@ def tiny_ops(lib, scale):
     return step
 
 
-@workload("small MLP", 32 * (64 * 128 + 128 * 10))
-def small_mlp(lib, scale):
-    model = lib.nn.Sequential(lib.nn.Linear(64, 128), lib.nn.ReLU(), lib.nn.Linear(128, 10))
-    return training_step(lib, model, normal(round(32 * scale), 64), 10, adam(lib))
+@workload("MLP", dict(batch=128, widths=(784, 512, 512, 10)), dict(batch=100, widths=(600, 400, 400, 10)))
+@workload("small MLP", dict(batch=32, widths=(64, 128, 10)), dict(batch=20, widths=(50, 100, 7)), large=False)
+def mlp(lib, scale, batch, widths):
+    layers = [layer for pair in itertools.pairwise(widths) for layer in (lib.nn.Linear(*pair), lib.nn.ReLU())]
+    model = lib.nn.Sequential(*layers[:-1])
+    return training_step(lib, model, normal(round(batch * scale), widths[0]), widths[-1], adam(lib))
 
 
-@workload("MLP", 128 * 512 * (784 + 512 + 10))
-def mlp(lib, scale):
-    nn = lib.nn
-    model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10))
-    return training_step(lib, model, normal(round(128 * scale), 784), 10, adam(lib))
-
-
-@workload("LeNet", 64 * (24**2 * 20 * 25 + 8**2 * 50 * 500 + 800 * 500 + 500 * 10), images=True)
-def lenet(lib, scale):
-    nn = lib.nn
+@workload("LeNet", dict(batch=64, widths=(20, 50, 500)), dict(batch=100, widths=(12, 36, 300)), images=True)
+def lenet(lib, scale, batch, widths):
+    nn, (first, second, hidden) = lib.nn, widths
     model = nn.Sequential(
-        *(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.Conv2d(20, 50, 5), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10)),
+        *(nn.Conv2d(1, first, 5), nn.MaxPool2d(2), nn.Conv2d(first, second, 5), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(16 * second, hidden), nn.ReLU(), nn.Linear(hidden, 10)),
     )
-    return training_step(lib, model, normal(round(64 * scale), 1, 28, 28), 10, momentum(lib))
+    return training_step(lib, model, normal(round(batch * scale), 1, 28, 28), 10, momentum(lib))
 
 
 def residual(lib, body, shortcut, activation):
@@ -124,76 +122,79 @@ def classifier(lib, channels):
     return lib.nn.AdaptiveAvgPool2d(1), lib.nn.Flatten(), lib.nn.Linear(channels, 10)
 
 
-@workload("ResNet-20", 64 * 32**2 * 16 * (27 + 17 * 144 + 2 * 8), images=True)
-def resnet20(lib, scale):
+@workload("ResNet-20", dict(batch=64, width=16, side=32), dict(batch=40, width=24, side=28), images=True)
+def resnet20(lib, scale, batch, width, side):
     nn, blocks = lib.nn, []
-    widths = [16] * 4 + [32] * 3 + [64] * 3
+    widths = [width] * 4 + [2 * width] * 3 + [4 * width] * 3
     for before, after in itertools.pairwise(widths):
         stride = after // before
         body = nn.Sequential(*convolution(lib, before, after, 3, stride), nn.ReLU(), *convolution(lib, after, after, 3))
         shortcut = nn.Sequential(*convolution(lib, before, after, 1, stride)) if stride > 1 else nn.Identity()
         blocks.append(residual(lib, body, shortcut, lib.F.relu))
-    model = nn.Sequential(*convolution(lib, 3, 16, 3), nn.ReLU(), *blocks, *classifier(lib, 64))
-    return training_step(lib, model, normal(round(64 * scale), 3, 32, 32), 10, momentum(lib))
+    model = nn.Sequential(*convolution(lib, 3, width, 3), nn.ReLU(), *blocks, *classifier(lib, 4 * width))
+    return training_step(lib, model, normal(round(batch * scale), 3, side, side), 10, momentum(lib))
 
 
-@workload("MobileNet block", 16 * 56**2 * 64 * (9 + 64), images=True)
-def mobilenet_block(lib, scale):
+@workload("MobileNet block", dict(batch=16, width=64, side=56), dict(batch=24, width=88, side=30), images=True)
+def mobilenet_block(lib, scale, batch, width, side):
     nn = lib.nn
     model = nn.Sequential(
-        *(*convolution(lib, 64, 64, 3, groups=64), nn.ReLU()),
-        *(*convolution(lib, 64, 64, 1), nn.ReLU()),
-        *classifier(lib, 64),
+        *(*convolution(lib, width, width, 3, groups=width), nn.ReLU()),
+        *(*convolution(lib, width, width, 1), nn.ReLU()),
+        *classifier(lib, width),
     )
     # Its input needs a gradient, as it would inside a network.
-    return training_step(lib, model, normal(round(16 * scale), 64, 56, 56), 10, momentum(lib), input_grad=True)
+    return training_step(
+        lib, model, normal(round(batch * scale), width, side, side), 10, momentum(lib), input_grad=True
+    )
 
 
-def sequence_classifier(lib, body, summarise):
-    class Classifier(lib.nn.Module):
+def sequence_model(lib, body, summarise, head):
+    class Model(lib.nn.Module):
         def __init__(self):
             super().__init__()
-            self.body, self.head = body, lib.nn.Linear(128, 10)
+            self.body, self.head = body, head
 
         def forward(self, x):
             return self.head(summarise(self.body(x)))
 
-    return Classifier()
+    return Model()
 
 
-@workload("LSTM", 32 * 32 * 512 * (128 + 128))
-def lstm(lib, scale):
-    model = sequence_classifier(lib, lib.nn.LSTM(128, 128, batch_first=True), lambda result: result[0][:, -1])
-    return training_step(lib, model, normal(round(32 * scale), 32, 128), 10, adam(lib))
+@workload("LSTM", dict(batch=32, length=32, width=128, words=0), dict(batch=24, length=40, width=96, words=200))
+def lstm(lib, scale, batch, length, width, words):
+    """With `words`, it starts from an embedding and has a loss at each step."""
+    nn, shape = lib.nn, (round(batch * scale), length)
+    body = nn.LSTM(width, width, batch_first=True)
+    if not words:
+        model = sequence_model(lib, body, lambda result: result[0][:, -1], nn.Linear(width, 10))
+        return training_step(lib, model, normal(*shape, width), 10, adam(lib))
+    body = nn.Sequential(nn.Embedding(words, width), body)
+    model = sequence_model(lib, body, lambda result: result[0].reshape(-1, width), nn.Linear(width, words))
+    return training_step(
+        lib, model, np.random.default_rng(0).integers(words, size=shape), words, adam(lib), label_axes=2
+    )
 
 
-@workload("transformer", 2 * 16 * 64 * 128 * (4 * 128 + 2 * 64 + 2 * 512))
-def transformer(lib, scale):
-    layers = [lib.nn.TransformerEncoderLayer(128, 4, 512, dropout=0, batch_first=True) for _ in range(2)]
-    model = sequence_classifier(lib, lib.nn.Sequential(*layers), lambda y: y.mean(1))
-    return training_step(lib, model, normal(round(16 * scale), 64, 128), 10, adam(lib))
+@workload("transformer", dict(batch=16, length=64, width=128), dict(batch=12, length=48, width=96))
+def transformer(lib, scale, batch, length, width):
+    layers = [lib.nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True) for _ in range(2)]
+    model = sequence_model(lib, lib.nn.Sequential(*layers), lambda y: y.mean(1), lib.nn.Linear(width, 10))
+    return training_step(lib, model, normal(round(batch * scale), length, width), 10, adam(lib))
 
 
-def pooling(lib, batch, channels):
-    x = lib.array(normal(batch, channels, 56, 56), requires_grad=True)
-    arriving = lib.array(normal(batch, channels, 27, 27, seed=1))
-
-    pools = [lib.compile(lambda x, pool=pool: pool(x, 3, 2)) for pool in (lib.F.max_pool2d, lib.F.avg_pool2d)]
+@workload("pooling", dict(batch=32, channels=64, side=56), dict(batch=48, channels=21, side=47), images=True)
+def pooling(lib, scale, batch, channels, side):
+    x = lib.array(normal(round(batch * scale), channels, side, side), requires_grad=True)
+    arriving = lib.array(normal(len(x), channels, (side - 1) // 2, (side - 1) // 2, seed=1))
+    pools = [lib.both_ways(lambda x, pool=pool: pool(x, 3, 2)) for pool in (lib.F.max_pool2d, lib.F.avg_pool2d)]
 
     def step():
-        corners = 0.0
-        for pool in pools:
-            x.grad = None
-            y = pool(x)
-            y.backward(arriving)
-            corners += y[-1, -1].sum().item() + abs(x.grad[-1, -1]).sum().item()
-        return corners
+        return sum(
+            abs(a[-1, 0, 0, 0].item()) + abs(a[-1, -1, -1, -1].item()) for pool in pools for a in pool(x, arriving)
+        )
 
     return step
-
-
-workload("pooling", images=True)(lambda lib, scale: pooling(lib, round(32 * scale), 64))
-workload("pooling, 21 channels", images=True, core=False)(lambda lib, scale: pooling(lib, round(32 * scale), 21))
 
 
 def cnn(lib, scale, first, second):
@@ -206,7 +207,6 @@ def cnn(lib, scale, first, second):
     return training_step(lib, model, normal(round(64 * scale), 1, 28, 28), 10, adam(lib))
 
 
-for first, second in [(32, 64), (23, 41)]:
-    work = 64 * (28**2 * 9 * first + 14**2 * 9 * first * second + 49 * second * 128)
+for first, second in [(32, 64), (24, 40)]:
     build = functools.partial(cnn, first=first, second=second)
-    workload(f"CNN, {first} and {second} filters", work, images=True, core=False)(build)
+    WORKLOADS[f"CNN, {first} and {second} filters"] = Workload(build, images=True, large=True, size=0)

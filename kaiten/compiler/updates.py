@@ -6,11 +6,13 @@ changed something, the function can no longer be started afresh, and so nothing 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import functions as F
 from ..core.access import unwrap
 from ..core.array import NdArray, wrap
 from ..core.interpreter import mode
@@ -20,6 +22,8 @@ from ..program.steps import Step, Value, expanded, fill, unexpected
 from ..program.tracer import Tracer
 from ..support.lines import users_line
 from ..support.scope import current_scope
+
+_COUNTING = F.cross_entropy, F.nll_loss, F.softmax_loss
 
 
 class Update(Step):
@@ -61,7 +65,12 @@ class StepTracer(Tracer):
         """A library function's usual way is recorded, with a check, even where it has looked at the numbers."""
         if function is constant or (function is rarely and not unwrap(args[0]).any()):
             return self.peek(function, args[0])
-        return super().call(function, run, args, kwargs)
+        result = super().call(function, run, args, kwargs)
+        steps = self.frames[-1].steps
+        if function in _COUNTING and F._ops.reports.listener.get() and steps and steps[-1].op is function:
+            # Ranks listen for how many labels count, so a replay must call the loss as it is.
+            steps[-1].op, steps[-1].parts, steps[-1].checks = _disguised(function), None, False
+        return result
 
     def update(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         has_closure = isinstance(args[0] if args else None, Optimizer) and any(map(callable, (*args, *kwargs.values())))
@@ -97,6 +106,10 @@ class StepTracer(Tracer):
             if step.checks and not (isinstance(step, Update) or takes_care(step)):
                 return f"what follows backward or the optimizer depends on a value, at {step.line}"
         return None
+
+
+def _disguised(function: Any) -> Any:
+    return functools.update_wrapper(functools.partial(function), function)
 
 
 def _listed(x: Any) -> Any:

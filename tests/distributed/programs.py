@@ -43,11 +43,37 @@ def by_hand(samples, batch_size, every=1, clip=None):
     return model.state_dict() | {"norms": np.array(norms)}
 
 
-def fitted(train, loss=F.cross_entropy, validation=(X[:1], Y[:1])):
+def compiled_steps(labels=Y):
+    kt.seed(rank())
+    model = nn.Sequential(nn.Linear(4, 512), nn.Tanh(), nn.Linear(512, 256), nn.Tanh(), nn.Linear(256, 3))
+    optimizer = DataParallel(optimizers.SGD(model.parameters(), 0.1, momentum=0.9))
+
+    def step(x, y):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizers.clip_grad_norm(model.parameters(), 0.5)
+        optimizer.step()
+
+    step = kt.compile(step) if size() > 1 else step
+    for _ in range(2):
+        for batch in Batches(X, labels, batch_size=12):
+            step(*batch)
+    return model.state_dict()
+
+
+def fitted(train, loss=F.cross_entropy, validation=(X[:1], Y[:1]), **options):
     model, optimizer = start()
     schedule = optimizers.ReduceLROnPlateau(optimizer.optimizer, patience=0)
     history = kt.fit(
-        model, optimizer, train, loss=loss, epochs=3, validation=validation, schedule=schedule, progress=False
+        model,
+        optimizer,
+        train,
+        loss=loss,
+        epochs=3,
+        validation=validation,
+        schedule=schedule,
+        progress=False,
+        **options,
     )
     return model.state_dict() | {name: np.array(values) for name, values in history.items()}
 
@@ -139,6 +165,8 @@ SAME_AS_ALONE = {
     "accumulation": lambda: by_hand(50, 7, every=3),
     "clipping": lambda: by_hand(50, 7, every=2, clip=0.5),
     "fit": lambda: fitted(ragged(), validation=ragged()),
+    "compiled_steps": compiled_steps,
+    "compiled_fit": lambda: fitted(ragged(), validation=ragged(), compile=size() > 1),
     "fit_on_arrays": lambda: fitted((np.tile(X, (3, 1))[:130], np.tile(Y, 3)[:130])),
     "summed_loss": lambda: fitted(ragged(), functools.partial(F.cross_entropy, reduction="sum")),
     "class_weights": lambda: fitted(ragged(), nn.CrossEntropyLoss([1.0, 5.0, 0.2])),
@@ -208,6 +236,7 @@ def mistakes():
         ("two loops", lambda: train(peeking(), own)),
         ("is a sum", lambda: train(converted(), nn.CrossEntropyLoss(reduction="sum"))),
         ("ignored or weighted", lambda: train(converted(), nn.CrossEntropyLoss([1.0, 5.0, 0.2]))),
+        ("ignored or weighted", lambda: compiled_steps(np.where(np.arange(50) == 13, -100, Y))),
         ("SGD: Batches gives each rank", lambda: train(converted(), optimizer=idle)),
         ("SGD: Batches gives each rank", lambda: train(list(converted()), optimizer=idle)),
         ("cannot tell what the loss", lambda: fitted(ragged(), own)),

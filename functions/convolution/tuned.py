@@ -75,7 +75,7 @@ def _correlate(
 def pack(weight: Plain, bias: Plain | None, geometry: Geometry, batch: int) -> Plain:
     """The parameters as `convolve` reads them. With a `batch` of 0, they are for the direct method."""
     packed = _packed(weight, bias, np.arange(weight[0, 0].size), geometry, False)
-    return winograd.transformed(packed) if winograd.pays(geometry, batch, weight.dtype) else packed
+    return winograd.transformed(packed, weight) if winograd.pays(geometry, batch, weight.dtype) else packed
 
 
 @planned
@@ -131,7 +131,7 @@ def _input_gradient(grad: Plain, weight: Plain, geometry: Geometry, batch: int) 
     rows, columns, channels, filters, _ = geometry
     result = empty((len(grad), rows.length, columns.length, channels), grad.dtype)
     if winograd.pays(geometry._replace(channels=filters, filters=channels), batch, grad.dtype):
-        packed = winograd.transformed(_packed(weight, None, np.arange(9)[::-1], geometry, True))
+        packed = winograd.transformed(_packed(weight, None, np.arange(9)[::-1], geometry, True), weight)
         winograd.correlate(
             channels_last(grad), packed, (2 - rows.before, 2 - columns.before), result, finishing(result)
         )
@@ -181,7 +181,7 @@ def _fast_or_direct(function: Any) -> Any:
     def run(images: Plain, *others: Any) -> Any:
         try:
             return function(images, *others, len(images))
-        except Declined:  # Winograd's method has met an infinity or a NaN
+        except Declined:  # Winograd's method has met an infinity, a NaN or a weight of 0
             return function(images, *others, 0)
 
     return run

@@ -56,15 +56,19 @@ class PackedConv2d(Op):
 class Pack(Op):
     """A weight and a bias, in the order in which the kernel for such a `batch` reads them."""
 
+    prepares_weights = True
+
     def __init__(self, geometry: Geometry, batch: int) -> None:
         self.geometry, self.batch = geometry, batch
 
     def forward(self, call: Call, weight: Plain, bias: Plain | None = None) -> Any:
-        return pack(weight, bias, self.geometry, self.batch)
+        return pack(weight, bias, self.geometry, self.batch if weight.all() else 0)
 
 
 class Fold(Op):
     """The weight and the bias of a convolution that includes a batch norm with fixed statistics."""
+
+    prepares_weights = True
 
     def __init__(self, eps: float) -> None:
         self.eps = eps

@@ -2,13 +2,16 @@
 
 import itertools
 from collections import OrderedDict
+from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from ..core.access import is_scalar, unwrap
+from ..core.access import is_scalar, set_grad, unwrap
 from ..core.array import NdArray, asarray
+from ..core.interpreter import EAGER, under
+from ..core.views import protect
 from ..program.steps import is_array
 from ..support import trees
 
@@ -77,11 +80,31 @@ class Arguments:
 
     def __init__(self, originals: Any, arrays: list[NdArray]) -> None:
         self.arrays = [x.copy("K") for x in arrays]
+        self.twins = list(zip(arrays, self.arrays))
+        self.take_gradients()
         remaining = iter(self.arrays)
         self.given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, originals)
         self.pairs = [(a, b, _items(b)) for a, b in zip(containers(originals), containers(self.given))]
         self.originals = dict(zip(map(id, self.arrays), filter(is_array, trees.leaves(originals))))
         self.originals |= {id(copy): original for original, copy, _ in self.pairs}
+
+    def take_gradients(self) -> None:
+        """Each copy shares the `.grad` of its original, which is the array that an optimizer knows."""
+        self.grads = [under(EAGER, getattr, original, "grad") for original, _ in self.twins]
+        for (_, copy), grad in zip(self.twins, self.grads):
+            set_grad(copy, grad)
+
+    def give_gradients(self) -> None:
+        for (original, copy), before in zip(self.twins, self.grads):
+            if (grad := under(EAGER, getattr, copy, "grad")) is not before:
+                set_grad(original, grad)
+
+    def take_numbers(self, changed: Sequence[NdArray]) -> list[NdArray]:
+        """Bring up to date the copies of the arguments that share memory with these arrays, and return them."""
+        stale = [(x, copy) for x, copy in self.twins if any(np.may_share_memory(unwrap(x), unwrap(p)) for p in changed)]
+        for original, copy in stale:
+            under(EAGER, protect, copy)[...] = unwrap(original)
+        return [copy for _, copy in stale]
 
     def pass_changes_on(self) -> str | None:
         """Do to the caller's lists and dicts what the function did to the copies, and say so if that is anything."""

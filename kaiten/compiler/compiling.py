@@ -132,7 +132,7 @@ class Compiled:
         is_second_try = self._unsettled is variants
         watch = Watch(f, settings_in((args, kwargs)), self._frozen, exact=is_second_try or bool(variants))
         copies = Arguments((args, kwargs), arrays)
-        active = StepTracer(watch.change)
+        active = StepTracer(watch.change, copies)
 
         def has_effects() -> bool:
             effects = any(frame.effects for frame in active.frames) or any(map(_is_effect, active.obstacles))
@@ -157,6 +157,7 @@ class Compiled:
         if program is None:
             self._give_up(variants, watch.doubt)
             return f(*args, **kwargs)
+        copies.give_gradients()
         replay = Replay(program)
         if program._overwrites and overlap(arrays):  # on separate copies, the write was not seen through the others
             if has_effects() or watch.doubt or not watch.can_undo():
@@ -170,7 +171,7 @@ class Compiled:
         opaque = [y for y in trees.leaves(result) if not (is_array(y) or isinstance(y, int | float | complex))]
         change = watch.change() or active.changed
         reasons = [*program.obstacles, *program._overwrites, copies.pass_changes_on(), watch.doubt]
-        reasons += [active.objection(watch.reach.is_named({"param_groups"}))]
+        reasons += [active.objection(watch.reads_settings())]
         if watch.drawn(replay.effects):
             reasons += ["it draws from a random generator itself; pass the numbers in, or use kaiten's random layers"]
         called = (x for step in replay.steps for x in (step.op, *step.args, *step.kwargs.values()))

@@ -142,13 +142,13 @@ class _Costs:
         return self.known[key]
 
 
-def _launchable_runs(steps: Sequence[Step], apart: set[Value]) -> Iterator[tuple[bool, list[Step]]]:
+def _launchable_runs(steps: Sequence[Step], apart: set[Value], cost_of: _Costs) -> Iterator[tuple[bool, list[Step]]]:
     """Runs of steps, each with whether it should be launched. A run stops at each value that is to stay `apart`.
 
     An ordinary step that does not need a run's results, such as a random draw, goes before it. One that only moves
     running statistics goes after.
     """
-    cost_of, later = _Costs(), _statistic_updates(steps)
+    later = _statistic_updates(steps)
     run, after, made, steady = list[Step](), list[Step](), set[Value](), set[Value]()
 
     def is_heavy(step: Step) -> bool:
@@ -198,30 +198,59 @@ def _reach(steps: Sequence[Step], ends: Sequence[Value]) -> dict[Value, int]:
     return reach
 
 
-def cut(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
-    """The parts, each of which has `inputs` and a `run`."""
-    roots = [x for step in steps if isinstance(step, Update) and step.name == "backward" for x in step.inputs[:1]]
-    ends = [y for y in dict.fromkeys([*results, *roots]) if y.tracked]
-    # Of several results, the caller may leave one unused, or differentiate one by another. They share no call.
-    reach, apart = _reach(steps, ends), set(ends) if len(ends) > 1 else set()
+def _groups(runs: Iterable[tuple[bool, list[Step]]], results: Sequence[Value]) -> list[tuple[bool, list[Step], Any]]:
+    """The runs, each with its outputs, and with the neighbours that are not launched joined."""
     groups: list[tuple[bool, list[Step]]] = []
-    for is_launched, run in _launchable_runs(steps, apart) if any(map(_may_be_heavy, steps)) else [(False, [*steps])]:
+    for is_launched, run in runs:
         if groups and not is_launched and not groups[-1][0]:
             groups[-1][1].extend(run)
         elif run:
-            groups.append((is_launched, run))
-    parts: list[Any] = []
-    for (is_launched, run), outputs in zip(groups, _wanted([run for _, run in groups], results)):
+            groups.append((is_launched, [*run]))
+    return [(*group, outputs) for group, outputs in zip(groups, _wanted([run for _, run in groups], results))]
+
+
+class _Cutter:
+    def __init__(self, steps: Sequence[Step], results: Sequence[Value]) -> None:
+        roots = [x for step in steps if isinstance(step, Update) and step.name == "backward" for x in step.inputs[:1]]
+        self.ends = [y for y in dict.fromkeys([*results, *roots]) if y.tracked]
+        # Of several results, the caller may leave one unused, or differentiate one by another. They share no call.
+        self.apart = set(self.ends) if len(self.ends) > 1 else set()
+        self.reach, self.cost_of = _reach(steps, self.ends), _Costs()
+
+    def backward_for(self, outputs: Sequence[Value], following: Sequence[Any]) -> Any:
+        """The plain `backward` that is the next to use the tape, if it passes through all of the tracked `outputs`."""
+        for step in following[0][1] if following and not following[0][0] else ():
+            if isinstance(step, Update) and step.name == "backward" and len(step.args) == 1 and not step.kwargs:
+                bit = 1 << self.ends.index(loss) if (loss := step.args[0]) in outputs and loss.tracked else 0
+                return step if bit and all(self.reach[y] & bit for y in outputs if y.tracked) else None
+            if (isinstance(step, Update) and step.commits) or any(y.tracked for y in step.outputs):
+                break
+        return None
+
+    def parts(self, steps: Sequence[Step], results: Sequence[Value]) -> Iterator[Any]:
+        groups, runs = _groups(_launchable_runs(steps, set(), self.cost_of), results), list[Any]()
+        for i, (is_launched, run, outputs) in enumerate(groups):
+            is_kept = not is_launched or not self.apart or self.backward_for(outputs, groups[i + 1 :])
+            runs += [(is_launched, run)] if is_kept else _launchable_runs(run, self.apart, self.cost_of)
+        for i, (is_launched, run, outputs) in enumerate(groups := _groups(runs, results)):
+            part = is_launched and self.launched(run, outputs, groups[i + 1 :])
+            yield from [part] if part else _stretches(run, outputs, self.apart)
+
+    def launched(self, run: list[Step], outputs: list[Value], following: Sequence[Any]) -> Any:
+        from .launching import Launches  # which imports Numba
+        from .round_trip import Delivery, RoundTrip
+
+        if step := self.backward_for(outputs, following):
+            trip, later = RoundTrip(run, outputs, step.args[0]), following[0][1]
+            later[later.index(step)] = Delivery(step.op, step.args, {}, None, True, step.scope, step.line, trip=trip)
+            return trip
         tracked = [y for y in outputs if y.tracked]
-        go_together = len(tracked) < 2 or (len({*map(reach.get, tracked)}) == 1 and apart.isdisjoint(tracked))
-        if is_launched and go_together:
-            from .launching import Launches
+        go_together = len(tracked) < 2 or (len({*map(self.reach.get, tracked)}) == 1 and self.apart.isdisjoint(tracked))
+        return go_together and Launches(run, outputs)
 
-            parts.append(Launches(run, outputs))
-        else:
-            parts += _stretches(run, outputs, apart)
-    if roots and any(is_launched for is_launched, _ in groups):
-        from .round_trip import join
 
-        join(parts)
-    return parts
+def cut(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
+    """The parts, each of which has `inputs` and a `run`."""
+    cutter = _Cutter(steps, results)
+    is_heavy = any(map(_may_be_heavy, steps))
+    return [*(cutter.parts(steps, results) if is_heavy else _stretches(steps, results, cutter.apart))]

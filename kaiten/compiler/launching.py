@@ -7,7 +7,7 @@ gives its launches.
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -45,10 +45,15 @@ _assign = planned(assign)
 
 
 class _Lowering:
-    """Writes down the launches for inputs that are laid out as the `examples` are."""
+    """Writes down the launches for inputs that are laid out as the `examples` are.
 
-    def __init__(self, steps: Sequence[Step], examples: dict[Value, Plain], outputs: Sequence[Value]) -> None:
-        self.listing = PendingListing()
+    The outputs that are `spent` get a gradient, like an input, and are given none.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], examples: dict[Value, Plain], outputs: Sequence[Value], spent: Sequence[Value] = ()
+    ) -> None:
+        self.listing, self.spent = PendingListing(), spent
         self.arrays: dict[Value, NdArray] = {}
         try:
             contextvars.copy_context().run(self.write, steps, examples, outputs)
@@ -69,15 +74,16 @@ class _Lowering:
             with recording(step.records):
                 self.forward(step)
         ahead, written.launches = written.launches, []
-        tracked = [self.arrays[y] for y in outputs if y.tracked]
+        tracked = [self.arrays[y] for y in outputs if y.tracked and y not in self.spent]
         self.seeds = [self.fresh(unwrap(y)) for y in tracked]
-        grads = for_rules(lambda: self.backward([*zip(map(maker, tracked), self.seeds)]), record=False)
+        ends = {maker(self.arrays[x]): x for x in (*examples, *self.spent)}
+        grads = for_rules(lambda: self.backward([*zip(map(maker, tracked), self.seeds)], ends), record=False)
         taken = {*self.buffers(self.inputs + self.seeds), *(b for launch in ahead for b in launch.buffers)}
-        ends = [maker(self.arrays[x]) for x in examples]
-        self.gradients = [self.separate(grads[end], taken) if end in grads else None for end in ends]
-        for grad in self.gradients:
-            if grad is not None and not all(isinstance(step.op, Routing) for step in steps):
-                grad.check()  # the tape knows better what to do about a NaN
+        self.gradients = {ends[call]: self.separate(grad, taken) for call, grad in grads.items()}
+        if not self.gradients.keys() >= set(self.spent):
+            raise Refused
+        for grad in () if all(isinstance(step.op, Routing) for step in steps) else self.gradients.values():
+            grad.check()  # the tape knows better what to do about a NaN
         self.behind, written.launches = written.launches, ahead
         taken = {*self.buffers(self.inputs), *(b for launch in self.behind for b in launch.buffers)}
         self.results = [self.separate(self.pending(unwrap(self.arrays[y])), taken) for y in outputs]
@@ -89,8 +95,8 @@ class _Lowering:
         order = buffers.memory_order(like.stand_in) if buffers.is_dense(like.stand_in) else list(range(like.ndim))
         return Pending(buffers.undo_order(self.listing.empty([like.shape[i] for i in order], like.dtype), order))
 
-    def buffers(self, arrays: Sequence[Pending | None]) -> list[int]:
-        return [self.listing.buffer_of(x.stand_in) for x in arrays if x is not None]
+    def buffers(self, arrays: Sequence[Pending]) -> list[int]:
+        return [self.listing.buffer_of(x.stand_in) for x in arrays]
 
     def separate(self, y: Pending, taken: set[int]) -> Pending:
         """`y` or a copy of it, which is the whole of a buffer that is not among those `taken`."""
@@ -119,22 +125,18 @@ class _Lowering:
             args, kwargs = trees.map_leaves(plain, (args, kwargs))
             result = trees.map_leaves(wrap, step.op(*args, **kwargs))
         for value, y in zip(step.outputs, trees.leaves(result), strict=True):
-            is_lost = value.tracked and not y.requires_grad
-            if (
-                is_lost
-                or not y.size
-                or (y.shape, y.dtype) != (value.shape, value.dtype)
-                or type(unwrap(y)) is not Pending
-            ):
+            is_alike = (y.shape, y.dtype) == (value.shape, value.dtype) and y.requires_grad >= value.tracked
+            if not (is_alike and y.size and type(unwrap(y)) is Pending):
                 raise Refused
             self.arrays[value] = y
 
-    def backward(self, seeds: Any) -> dict[Call, Pending]:
+    def backward(self, seeds: Any, ends: Container[Call | None]) -> dict[Call, Pending]:
         def run_on_pending(call: Call, copy: Call, grad: Any) -> list[Any]:
             parts = run_rule(call, copy, grad)
             return [part if part is None or isinstance(part, Part) else self.pending(plain(part)) for part in parts]
 
-        return {call: grad for call, grad, _ in walk(seeds, run_on_pending) if not call.parents}
+        reached = walk(seeds, run_on_pending)  # a rule may write over the gradient that it is given
+        return {call: grad.copy("K") if call.parents else grad for call, grad, _ in reached if call in ends}
 
 
 def _inputs(steps: Sequence[Step]) -> list[Value]:
@@ -155,7 +157,7 @@ class _Code:
 
     def __init__(self, lowered: _Lowering) -> None:
         written, results = lowered.listing, lowered.results
-        gradients = [grad for grad in lowered.gradients if grad is not None]
+        gradients = [*lowered.gradients.values()]
         ahead, written.launches = written.launches, written.launches + lowered.behind
         outside = lowered.buffers([*lowered.inputs, *results, *lowered.seeds, *gradients])
         places, self.size = written.lay_out(outside)
@@ -166,14 +168,17 @@ class _Code:
             [maker_like(x.stand_in) for x in arrays] for arrays in (results, lowered.seeds, gradients)
         )
         self.input_layouts, self.seed_layouts = ([*map(_layout, arrays)] for arrays in (lowered.inputs, lowered.seeds))
-        self.reached = [x for x, grad in zip(lowered.arrays, lowered.gradients) if grad is not None]
+        self.reached = [*lowered.gradients]
 
 
 class Launches(Run):
-    def __init__(self, steps: Sequence[Step], outputs: Sequence[Value]) -> None:
+    """If some outputs are `spent` by the gradient of the others, it can launch only both ways at once."""
+
+    def __init__(self, steps: Sequence[Step], outputs: Sequence[Value], spent: Sequence[Value] = ()) -> None:
         self.steady = Steady(merged([*expanded(steps)], outputs), outputs)
         self.given = [x for x in _inputs(self.steady.others) if x not in self.steady.outputs]
         super().__init__(steps, list(dict.fromkeys(self.given + _inputs(steps))), outputs)
+        self.spent, self.tracked = spent, [y for y in self.tracked if y not in spent]
         self.codes: dict[Any, _Code | None] = {}
         self.stops = 0
 
@@ -183,7 +188,7 @@ class Launches(Run):
                 return None
             try:
                 examples = dict(zip(self.given + self.steady.outputs, data))
-                self.codes[key] = _Code(_Lowering(self.steady.others, examples, self.outputs))
+                self.codes[key] = _Code(_Lowering(self.steady.others, examples, self.outputs, self.spent))
             except Refused:
                 self.codes[key] = None
         return self.codes[key]
@@ -199,7 +204,7 @@ class Launches(Run):
         return (code, data) if (code := self.code_for(data)) else None
 
     def run(self, arrays: dict[Value, Any]) -> None:
-        if ready := self.prepare(arrays):
+        if not self.spent and (ready := self.prepare(arrays)):
             code, data = ready
             arena = buffers.loan(code.size) if self.tracked else buffers.arena(code.size)
             if team.run(code.forward, (arena, *data, *(results := [make() for make in code.results]))):
@@ -229,7 +234,7 @@ class Launches(Run):
             if team.run(code.both, (buffers.arena(code.size), *data, *results, seed, *grads)):
                 self.hand_out(arrays, results)
                 self.stops = 0
-                return dict(zip(code.reached, grads))
+                return dict(zip(code.reached, grads)) | {self.tracked[0]: seed}
         return None
 
 

@@ -42,9 +42,8 @@ class Replay:
 
     def is_current(self) -> bool:
         """Whether the arrays that the function holds still have the form that they were recorded with."""
-        return [*map(_form, map(unwrap, self.arrays))] == self.forms and [
-            *map(_is_tracked, self.arrays)
-        ] == self.tracked
+        forms, tracked = [*map(_form, map(unwrap, self.arrays))], [*map(_is_tracked, self.arrays)]
+        return forms == self.forms and tracked == self.tracked
 
     def prepare(self) -> list[Any]:
         parts = cut(self.steps, self.outputs)
@@ -59,12 +58,8 @@ class Replay:
             self.has_updates or (is_one_entry and y in fresh) if y.tracked else y in fresh for y in self.outputs
         )
         self.only_variable = None  # the one tracked input, if a single stretch makes a single number of it
-        if (
-            is_one_entry
-            and isinstance(parts[0], Stretch)
-            and [self.result] == parts[0].tracked
-            and not self.result.shape
-        ):
+        is_one_stretch = is_one_entry and isinstance(parts[0], Stretch)
+        if is_one_stretch and [self.result] == parts[0].tracked and not self.result.shape:
             tracked = [x for x in (*self.inputs, *self.held) if x.tracked]
             if tracked == list(parts[0].lowered.gradients) and len(tracked) == 1 and tracked[0].dtype == parts[0].dtype:
                 self.only_variable = tracked[0]
@@ -78,7 +73,7 @@ class Replay:
         remaining = zip(parts, self.spent)
         try:
             _run(itertools.islice(remaining, self.undoable), arrays)
-        except (Diverged, np.linalg.LinAlgError) as error:
+        except (Diverged, IndexError, np.linalg.LinAlgError) as error:
             for x, state in zip(self.effects, before):
                 if isinstance(x, NdArray):
                     protect(x)[...] = state

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from ..core.access import maker, set_grad
 from ..core.array import NdArray, link
 from ..core.tape import Call
-from ..program.steps import Step
+from ..program.steps import Step, Value
 from ..support.interrupts import finish
 from ..support.types import Plain
 from .entries import Entry
@@ -21,20 +20,25 @@ _RELEASED = Entry(None, None)
 
 
 class RoundTrip:
-    """It stands in for the launches, and keeps the gradients until its `Delivery`, which stands in for `backward`."""
+    """It keeps the gradients until its `Delivery`, which stands in for `backward`.
 
-    def __init__(self, launches: Launches) -> None:
-        self.launches, self.inputs = launches, launches.inputs
-        self.tracked = [x for x in launches.given if x.tracked]
+    Each tracked one of the `outputs` leads to the `loss`, so eager code would leave it with a gradient, and spent.
+    """
+
+    def __init__(self, steps: Sequence[Step], outputs: Sequence[Value], loss: Value) -> None:
+        self.launches = Launches(steps, outputs, spent=[y for y in outputs if y.tracked and y is not loss])
+        self.inputs = self.launches.inputs
+        self.tracked = [x for x in self.launches.given if x.tracked]
 
     def run(self, arrays: dict[Any, Any]) -> None:
-        calls: list[Any] = [maker(x.held if x.held is not None else arrays[x]) for x in self.tracked]
+        launches, calls = self.launches, [maker(x.held if x.held is not None else arrays[x]) for x in self.tracked]
         are_leaves = all(call and not call.parents for call in calls)
-        if not are_leaves or (grads := self.launches.run_both_ways(arrays)) is None:
-            return self.launches.run(arrays)
-        loss, call = arrays[self.launches.tracked[0]], Call(_RELEASED, calls)
-        link(loss, call).saved = None
-        arrays[self] = [(leaf.holder(), grads[x]) for x, leaf in zip(self.tracked, calls) if x in grads]
+        if not are_leaves or (grads := launches.run_both_ways(arrays)) is None:
+            return launches.run(arrays)
+        arrays[self] = [(call.holder(), grads[x]) for x, call in zip(self.tracked, calls) if call and x in grads]
+        for y in *launches.tracked, *launches.spent:
+            link(arrays[y], Call(_RELEASED, calls)).saved = None
+            arrays[self].append((arrays[y], grads[y]))
         return None
 
 
@@ -45,29 +49,10 @@ class Delivery(Update):
     def run(self, arrays: dict[Any, Any]) -> None:
         if (arrived := arrays.pop(self.trip, None)) is None:
             return super().run(arrays)
-        loss = arrays[self.args[0]]
-        totals: dict[NdArray, Plain] = {loss: np.ones(loss.shape, loss.dtype)}
+        totals: dict[NdArray, Plain] = {}
         for x, grad in arrived:
             if x is not None:
                 if (so_far := totals.get(x, x.grad)) is not None:
                     grad += so_far
                 totals[x] = grad
         return finish(lambda: [*map(set_grad, totals, totals.values())])
-
-
-def join(parts: list[Any]) -> None:
-    """Replace the launches whose one tracked result goes straight to a plain `backward`."""
-    for end, step in enumerate(parts):
-        if not isinstance(step, Update) or step.name != "backward" or len(step.args) > 1 or step.kwargs:
-            continue
-        start = next((i for i in reversed(range(end)) if not _is_aside(parts[i])), 0)
-        if isinstance(parts[start], Launches) and parts[start].tracked == list(step.args):
-            parts[start] = RoundTrip(parts[start])
-            parts[end] = Delivery(step.op, step.args, {}, None, True, step.scope, step.line, trip=parts[start])
-
-
-def _is_aside(part: Any) -> bool:
-    """Whether it only clears gradients or moves statistics."""
-    if isinstance(part, Update):
-        return not part.commits
-    return isinstance(part, Step) and not (part.outputs or part.checks or any(x.tracked for x in part.inputs))

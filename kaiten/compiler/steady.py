@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -16,10 +17,16 @@ from ..program.steps import Step, Value, needed, unexpected
 from ..support.interrupts import errstate
 from ..support.trees import leaves
 
+MOST_ELEMENTS = 4096  # in an input of an ordinary step: to compare more would cost as much as to take the step
+
 
 def is_steady(step: Step, made: Container[Value]) -> bool:
     """Whether it makes constants out of what is held, and what such steps have `made`. Products are the real work."""
     if step.effects or isinstance(step.op, Checked | Bilinear) or (step.checks and step.op is not unexpected):
+        return False
+    largest = max((math.prod(x.shape) for x in step.inputs), default=0)
+    is_whole_view = isinstance(step.op, Viewing) and math.prod(step.result.shape) == largest
+    if largest > MOST_ELEMENTS and not (is_whole_view or getattr(step.op, "prepares_weights", False)):
         return False
     is_constant = all(x.held is not None or x in made for x in step.inputs) and not any(y.tracked for y in step.outputs)
     return is_constant and not any(map(callable, leaves((step.args, step.kwargs))))

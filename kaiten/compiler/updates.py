@@ -20,8 +20,11 @@ from ..core.peeking import constant, rarely
 from ..optimizers import LRScheduler, Optimizer
 from ..program.steps import Step, Value, expanded, fill, unexpected
 from ..program.tracer import Tracer
+from ..support.interrupts import errstate
 from ..support.lines import users_line
 from ..support.scope import current_scope
+from ..support.trees import leaves
+from .arguments import Arguments
 
 _COUNTING = F.cross_entropy, F.nll_loss, F.softmax_loss
 
@@ -38,7 +41,8 @@ class Update(Step):
         else:
             result = self.op(*fill(self.args, arrays), **fill(self.kwargs, arrays))
         if self.result is not None:
-            arrays[self.result] = wrap(np.float64(result))
+            with errstate(over="ignore"):
+                arrays[self.result] = wrap(self.result.dtype.type(result))
 
 
 def takes_care(step: Step) -> bool:
@@ -54,12 +58,13 @@ def commitment(steps: Sequence[Any]) -> int:
 class StepTracer(Tracer):
     """`change` names anything else that the function has changed so far, which an update might read."""
 
-    def __init__(self, change: Callable[[], str | None]) -> None:
+    def __init__(self, change: Callable[[], str | None], arguments: Arguments) -> None:
         super().__init__()
-        self.change = change
+        self.change, self.arguments = change, arguments
         self.changed: str | None = None  # it may have been put back by the end
         self.updates: list[Update] = []
         self.stepped = 0  # how many values there were at the last step of an optimizer
+        self.moved: set[Value] = set()  # the arguments that one has changed
 
     def call(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A library function's usual way is recorded, with a check, even where it has looked at the numbers."""
@@ -73,9 +78,19 @@ class StepTracer(Tracer):
         return result
 
     def update(self, function: Any, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        has_closure = isinstance(args[0] if args else None, Optimizer) and any(map(callable, (*args, *kwargs.values())))
-        if has_closure or len(self.frames) > 1 or mode.get() is not self:
-            return super().update(function, run, args, kwargs)
+        optimizer = args[0] if args and isinstance(args[0], Optimizer) else None
+        has_closure = optimizer is not None and any(map(callable, (*args, *kwargs.values())))
+        is_plain = not has_closure and len(self.frames) == 1 and mode.get() is self
+        self.arguments.give_gradients()
+        result = (self.record_update if is_plain else super().update)(function, run, args, kwargs)
+        self.arguments.take_gradients()
+        if optimizer is not None and function.__name__ == "step":
+            moved = self.arguments.take_numbers([p for group in optimizer.param_groups for p in group["params"]])
+            self.moved.update(entry.owner.value for entry in map(self.known, moved) if entry)
+            self.stepped = self.made
+        return result
+
+    def record_update(self, function: Any, run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = tuple(map(_listed, args)), {name: _listed(x) for name, x in kwargs.items()}
         step = Update(function, self.values(args), self.values(kwargs), None, True, current_scope.get(), users_line())
         step.checks = True
@@ -83,18 +98,24 @@ class StepTracer(Tracer):
         self.updates.append(step)
         with self.noting_errors():
             result = self.pass_down(self.below.call, function, run, args, kwargs)
-        if step.name == "step" and isinstance(args[0], Optimizer):
-            self.stepped = self.made
-        if result is not None:  # the norm that was clipped
-            step.result = self.enter(result := wrap(np.float64(result)), "step").value
+        if step.name != "backward" and any(
+            (entry := self.known(x)) and entry.owner.origin == "step" for x in leaves((args, kwargs))
+        ):
+            self.obstruct(f"{step.name} is given an array that the function has computed")
+        if result is not None:  # the norm that was clipped, in the dtype that a Python float would take beside them
+            dtype = np.result_type(np.float32, *[np.finfo(x.dtype).dtype for x in step.inputs if x.tracked])
+            with errstate(over="ignore"):
+                step.result = self.enter(result := wrap(dtype.type(result)), "step").value
         self.frames[0].steps.append(step)
         return result
 
     def entry(self, x: NdArray) -> Any:
         value, owner, _ = entry = super().entry(x)
-        is_parameter = owner.origin != "step" and (owner.value.tracked or owner.origin == "held")
-        if value.number < self.stepped and is_parameter and value.held is None:
-            self.obstruct("a tracked argument, or a view of a parameter, is used after the optimizer has changed it")
+        is_parameter = (
+            owner.origin == "held" or owner.value in self.moved or (owner.origin == "input" and value.tracked)
+        )
+        if value.number < self.stepped and is_parameter and value is not owner.value:
+            self.obstruct("a view of a parameter is used after the optimizer has changed that")
         return entry
 
     def objection(self, reads_settings: bool) -> str | None:

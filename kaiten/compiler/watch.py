@@ -108,6 +108,10 @@ class Watch:
         layers = () if self.reach.is_named(vars(np.random.Generator).keys() - dir(object)) else set(map(id, repeated))
         return any(id(x) not in layers and pickle.dumps(_state(x)) != state for x, state in self.states)
 
+    def reads_settings(self) -> bool:
+        """Whether the function can get at an optimizer's settings."""
+        return any(map(_is_group, self.reach.seen.values()))
+
     def holder_of_arrays(self, callables: Iterable[Any]) -> str | None:
         """A replay calls these again. This names them if one that the function made holds an array of that call."""
         known, reach = self.reach.seen, Reach(lenient=True)
@@ -143,12 +147,19 @@ def _what_may_change(whole: Reach, settings: list[tuple[Any, str]]) -> Reach:
     for x in whole.seen.values():
         if isinstance(x, NdArray):
             reach.waiting.append((x, "an NdArray"))
+        elif _is_group(x):
+            reach.waiting.append((x, "an optimizer's settings"))
         elif isinstance(x, Optimizer) and whole.is_named({"param_groups"}):
             reach.follow(operator.attrgetter("param_groups"), x, "an optimizer's settings")
         elif isinstance(x, Module):
             reach.snapshot.objects.add(operator.attrgetter("training"), x, "a module's mode")
     reach.walk(settings)
     return reach
+
+
+def _is_group(x: Any) -> bool:
+    """Whether this is one of an optimizer's `param_groups`, which the code may hold without the optimizer."""
+    return type(x) is dict and "params" in x and "lr" in x
 
 
 def _name(f: Any) -> str:

@@ -83,5 +83,10 @@ def random_model(seed):
 
 
 def launches_of(fast):
-    parts = [part for variants in fast._recordings.values() for _, replay in variants for part in replay.parts or ()]
+    parts = [
+        part
+        for variants in fast._recordings.values()
+        for _, replay in variants
+        for part in (replay and replay.parts) or ()
+    ]
     return [part for part in (getattr(part, "launches", part) for part in parts) if isinstance(part, Launches)]

@@ -198,6 +198,25 @@ def test_a_head_that_no_gradient_reaches_gets_none():
     assert trunk.weight.grad is not None
 
 
+def test_a_large_table_is_not_compared_for_the_sake_of_a_few_rows():
+    table, layer = kt.array(images(shape=(5000, 256))), nn.Linear(256, 64)
+    fast = kt.no_grad(compiled := kt.compile(lambda x: layer(x + table[:64] * 2)))
+    fast(images(shape=(64, 256))), fast(images(shape=(64, 256)))
+    assert [part.steady.held for part in launches_of(compiled)] == [[]]
+
+
+@pytest.mark.parametrize("wrap", [kt.compile, lambda f: f], ids=["compiled", "eager"])
+def test_a_masked_convolution_hides_exactly(wrap):
+    conv, x = nn.Conv2d(64, 64, 3, padding=1), tracked(images(shape=(8, 64, 16, 16)))
+    conv.weight.data[:, :, 2] = conv.weight.data[:, :, 1, 1:] = 0
+    f, other = wrap(conv), x.data.copy()
+    other[:, :, 7:] = 5
+    for _ in range(3):
+        assert np.count_nonzero(kt.gradients(f(x)[0, 0, 6, 6], [x])[0].data.any((0, 1))) == 4
+        with kt.no_grad():
+            np.testing.assert_equal(f(x.data).data[:, :, :7], f(other).data[:, :, :7])
+
+
 def test_threads_share_one_replay():
     model = Block().eval()
     fast, twin, results = kt.no_grad(kt.compile(model)), copy.deepcopy(model), {}

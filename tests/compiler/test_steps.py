@@ -192,6 +192,8 @@ def test_the_gradient_of_an_argument_goes_on_to_where_that_came_from():
 STEPS = {
     "both steps a schedule": "update(x); schedule.step(); return x * optimizer.param_groups[0]['lr']",
     "steps a schedule and": "update(x); schedule.step(); return x * schedule.get_last_lr()[0]",
+    "uses the optimizer's settings": "update(x); schedule.step(); return x * group['lr']",
+    "has computed": "h = w * x; (h * h).sum().backward(); return x * optimizers.clip_grad_norm([h], 1e9)",
     "what follows backward": "update(x); return x if w.sum() > 0 else -x",
     "view of a parameter": "view = w[::-1]; update(x); return view * x",
     "an optimizer is made": "(w * x).sum().backward(); optimizers.Adam([w], 0.1).step(); return x",
@@ -210,6 +212,7 @@ def test_a_step_that_cannot_be_replayed_runs_eagerly(cause, body, frozen):
         w = tracked([1.0, 0.5])
         optimizer = optimizers.SGD([w], 0.25)
         names = dict(w=w, optimizer=optimizer, schedule=optimizers.StepLR(optimizer, 3), optimizers=optimizers)
+        names["group"] = optimizer.param_groups[0]
         exec("def update(x): optimizer.zero_grad(); (w * x).sum().backward(); optimizer.step()", names)
         exec(f"def step(x): {body}", names)
         step = wrap(names["step"])
@@ -226,10 +229,58 @@ def test_a_rate_that_the_step_reads_is_followed():
     schedule = optimizers.ExponentialLR(optimizer, 0.5)
     wrapped = kt.distributed.DataParallel(optimizer)
     readers = [lambda x: x * schedule.get_last_lr()[0], lambda x: x * wrapped.param_groups[0]["lr"]]
+    group = optimizer.param_groups[0]
+    readers.append(lambda x: x * group["lr"])
     compiled = [kt.compile(f, frozen=frozen) for f in readers for frozen in (False, True)]
     for rate in 1, 0.5, 0.25:
-        assert [fast(np.ones(1)).item() for fast in compiled * 2] == [rate] * 8
+        assert [fast(np.ones(1)).item() for fast in compiled * 2] == [rate] * 12
         schedule.step()
+
+
+@pytest.mark.filterwarnings("ignore:compile.*grad")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "optimizer.zero_grad(); (w * w).sum().backward(); optimizers.clip_grad_norm([w], 0.1); optimizer.step()",
+        "(w * w).sum().backward(); optimizers.clip_grad_value([w], 2.5); optimizer.step()",
+        "(w * w).sum().backward(); optimizer.step(); w.grad = None",
+        "w.grad = None; (w * w).sum().backward(); w.grad *= 2; optimizer.step()",
+    ],
+)
+def test_a_parameter_may_be_an_argument(body):
+    def history(wrap):
+        w = tracked([1.0, 0.5])
+        w.grad, names = [1.0, 1.0], dict(optimizer=optimizers.SGD([w], 0.25), optimizers=optimizers)
+        exec(f"def step(w, same): {body}; return w.detach() + same", names)
+        step = wrap(names["step"])
+        return [[*step(w, w.detach()).tolist(), *w.data] for _ in range(4)]
+
+    close(history(kt.compile), history(lambda f: f))
+
+
+def test_the_terms_of_a_loss_can_be_returned_from_one_list():
+    def history(wrap):
+        model, batch = random_model(2)
+        optimizer = OPTIMIZERS[0](model.parameters())
+
+        @wrap
+        def step(x, labels):
+            fit, size = F.cross_entropy(scores := model(x), labels), (scores[:, 1:] ** 2).mean()
+            optimizer.zero_grad()
+            (loss := fit + 0.5 * size).backward()
+            norm = optimizers.clip_grad_norm(model.parameters(), 1.0)
+            optimizer.step()
+            return loss, fit, size, scores, loss.detach() / norm
+
+        return step, [step(*batch(number)) for number in range(3)]
+
+    (fast, got), (_, expected) = history(kt.compile), history(lambda f: f)
+    assert [len(part.spent) for part in launches_of(fast)] == [3]
+    for a, b in zip(*map(kt.support.trees.leaves, (got, expected)), strict=True):
+        close(a, b, 1e-4)
+        assert (a.dtype, a.requires_grad) == (b.dtype, b.requires_grad)
+        if b.requires_grad:
+            close(a.grad, b.grad, 1e-4)
 
 
 def test_two_optimizers_in_turn():

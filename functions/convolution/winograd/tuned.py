@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.runtime.layout import total
-from kaiten.runtime.planning import PerPart, empty, launch, table
+from kaiten.runtime.elementwise import apply_loop
+from kaiten.runtime.kernels import holds_anywhere
+from kaiten.runtime.layout import contiguous, total
+from kaiten.runtime.planning import PerPart, constant, empty, launch, table
 from kaiten.runtime.tile import ADJACENT_SHAPES, choose_shape, time_per_step
 from kaiten.runtime.vectors import VECTOR_BYTES
 from kaiten.support.types import Plain
@@ -50,8 +52,13 @@ def _steps(count: int, step: int = 1) -> Plain:
     return np.arange(count, dtype=np.int64) * step
 
 
-def transformed(by_tap: Plain) -> Plain:
-    """The filters as `correlate` wants them, from the panels of the direct kernel."""
+def transformed(by_tap: Plain, weight: Plain) -> Plain:
+    """The filters as `correlate` wants them, from the panels of the direct kernel.
+
+    It declines a `weight` with a 0. That may be a mask, and what it hides would come through as rounding error.
+    """
+    is_zero = apply_loop(np.equal, 0, None, contiguous(weight), constant(0, weight.dtype)).reshape(-1)
+    launch(holds_anywhere, is_zero.size, is_zero.size / 16, is_zero)
     panels, depth, columns = by_tap.shape
     packed = empty((16, panels, depth // 9 + 1, columns), by_tap.dtype)
     launch(kernels.transform_filters, packed[0].size // columns, packed.size / 2, by_tap, packed)

@@ -43,7 +43,7 @@ class Job:
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
         self.owner = os.getpid(), threading.get_ident()
-        self.shares = Shares(self.rank, self.size)
+        self.shares = Shares(self.rank, self.size, self.gather)
 
     def meet(self, doing: str, *numbers: float, same: str = "") -> Plain:
         """Every rank's `numbers`, as rows. The ranks must agree on what they are `doing`, and on the text `same`."""

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..core.array import NdArray, plain
@@ -32,8 +32,8 @@ class Shares:
     before the shares change: what all ranks then hold in common passes unchanged through any later weighted mean.
     """
 
-    def __init__(self, rank: int, size: int) -> None:
-        self.rank, self.size = rank, size
+    def __init__(self, rank: int, size: int, gather: Callable[[str, Any], list[Any]]) -> None:
+        self.rank, self.size, self._gather = rank, size, gather
         self.even = self.present = (1 / size,) * size
         self.dealt = 0
         self.loops: list[Loop] = []  # the unfinished ones
@@ -50,11 +50,19 @@ class Shares:
         Optimizer._before_step.append(self._check_step)
 
     def enrol(self, optimizer: Any) -> None:
-        self._optimizers = [weakref.ref(each) for each in (*self.optimizers(), optimizer)]
+        self._optimizers.append(weakref.ref(optimizer))
 
     def optimizers(self) -> list[Any]:
         """The `DataParallel` optimizers that are alive, oldest first."""
         return [optimizer for reference in self._optimizers if (optimizer := reference()) is not None]
+
+    def _common_optimizers(self) -> list[Any]:
+        """Those that are alive on every rank. One that was dropped in a cycle is collected sooner on some."""
+        mine = [reference() for reference in self._optimizers]
+        lists = self._gather("averaging gradients", [each is not None for each in mine]) if mine else []
+        common = [optimizer for optimizer, *alive in zip(mine, *lists) if all(alive)]
+        self._optimizers = [*map(weakref.ref, common)]
+        return common
 
     def deal(self, spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         """This rank's part of each batch. Both are given by their start and their length."""
@@ -78,7 +86,7 @@ class Shares:
             loop.lags = True
             self._stored.add(loop.split)
         if split != self.present:
-            for optimizer in self.optimizers():
+            for optimizer in self._common_optimizers():
                 optimizer.average_gradients()
             self.present = split
 
@@ -104,8 +112,10 @@ class Shares:
             self._losses.append((math.inf if report.reduction == "sum" else report.terms, self.present[self.rank]))
 
     def _average_for_clipping(self, parameters: Iterable[NdArray]) -> None:
-        for optimizer in self.optimizers():
-            if not set(parameters).isdisjoint(optimizer._parameters()):
+        clipped = set(parameters)
+        owners = [each for each in self.optimizers() if not clipped.isdisjoint(each._parameters())]
+        for optimizer in self._common_optimizers() if owners and len(self._optimizers) > 1 else owners:
+            if optimizer in owners:
                 optimizer.average_gradients()
 
     def _check_step(self, optimizer: Optimizer) -> None:

@@ -1,6 +1,7 @@
 """What the ranks run: `python -m tests.distributed.programs NAME...` saves each result in the present folder."""
 
 import functools
+import gc
 import itertools
 import os
 import signal
@@ -58,6 +59,23 @@ def compiled_steps(labels=Y):
     for _ in range(2):
         for batch in Batches(X, labels, batch_size=12):
             step(*batch)
+    return model.state_dict()
+
+
+def dropped_optimizers():
+    """The first rank has collected them, and the others have not."""
+    model, optimizer = start()
+    gc.disable()
+    for epoch in range(2):
+        optimizer.cycle, optimizer = optimizer, DataParallel(optimizers.SGD(model.parameters(), 0.1))
+        if not rank():
+            gc.collect()
+        for x, y in Batches(X, Y, batch_size=[7, 12][epoch]):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizers.clip_grad_norm(model.parameters(), 0.5)
+            optimizer.step()
+    gc.enable()
     return model.state_dict()
 
 
@@ -166,6 +184,7 @@ SAME_AS_ALONE = {
     "clipping": lambda: by_hand(50, 7, every=2, clip=0.5),
     "fit": lambda: fitted(ragged(), validation=ragged()),
     "compiled_steps": compiled_steps,
+    "dropped_optimizers": dropped_optimizers,
     "compiled_fit": lambda: fitted(ragged(), validation=ragged(), compile=size() > 1),
     "fit_on_arrays": lambda: fitted((np.tile(X, (3, 1))[:130], np.tile(Y, 3)[:130])),
     "summed_loss": lambda: fitted(ragged(), functools.partial(F.cross_entropy, reduction="sum")),

@@ -146,7 +146,7 @@ def _launchable_runs(steps: Sequence[Step], apart: set[Value], cost_of: _Costs) 
     """Runs of steps, each with whether it should be launched. A run stops at each value that is to stay `apart`.
 
     An ordinary step that does not need a run's results, such as a random draw, goes before it. One that only moves
-    running statistics goes after.
+    running statistics, or clears gradients, goes after.
     """
     later = _statistic_updates(steps)
     run, after, made, steady = list[Step](), list[Step](), set[Value](), set[Value]()
@@ -155,7 +155,7 @@ def _launchable_runs(steps: Sequence[Step], apart: set[Value], cost_of: _Costs) 
         return _may_be_heavy(step) and (cost_of(step) or 0) >= SMALLEST_KERNEL_COST
 
     for step in steps:
-        if step in later:
+        if step in later or (run and isinstance(step, Update) and not step.commits):
             after.append(step)
             continue
         fits = (is_steady(step, steady) and not isinstance(step.op, Viewing)) or cost_of(step) is not None

@@ -172,7 +172,8 @@ def test_every_op_has_a_row(monkeypatch, kernels):
             sum(g.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()
 
     concrete = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")}
-    compiled = {cls for cls in concrete if cls.__module__.startswith("kaiten.compiler")}  # these run every row too
+    # These run every row too, or are tested beside the steps that they replace.
+    compiled = {cls for cls in concrete if cls.__module__.startswith(("kaiten.compiler", "kaiten.functions.fusion"))}
     followed = {cls for cls in concrete if cls.__module__.endswith(("gathering", "looping", "transforms.batching"))}
     others = concrete - compiled - followed - set(map(type, applied))  # and those, under vmap
     assert {cls.__name__ for cls in others} == {"Tip", "_Scattering"}  # one only raises, and one applies others

@@ -110,7 +110,7 @@ class StepTracer(Tracer):
         return result
 
     def entry(self, x: NdArray) -> Any:
-        value, owner, _ = entry = super().entry(x)
+        value, owner = entry = super().entry(x)
         is_parameter = (
             owner.origin == "held" or owner.value in self.moved or (owner.origin == "input" and value.tracked)
         )

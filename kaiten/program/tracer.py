@@ -105,9 +105,10 @@ class _Owner:
 
 
 class _Entry(NamedTuple):
+    """It does not keep the array alive, so a recording takes no more memory than a run."""
+
     value: Value
     owner: _Owner
-    array: NdArray  # kept alive, so that a view of it can be made again after a write
 
 
 @dataclasses.dataclass(slots=True)
@@ -151,7 +152,7 @@ class Tracer(Interpreter):
         shared = (
             self.entry(a).owner for a in arrays if unwrap(a) is unwrap(x) or np.may_share_memory(unwrap(a), unwrap(x))
         )
-        entry = self.entries[identity(x)] = _Entry(value, next(shared, None) or _Owner(value, origin), x)
+        entry = self.entries[identity(x)] = _Entry(value, next(shared, None) or _Owner(value, origin))
         return entry
 
     def frozen(self, a: Plain) -> Plain:

@@ -1,9 +1,12 @@
+import weakref
+
 import numpy as np
 import pytest
 
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn
+from kaiten.core.access import unwrap
 from kaiten.support import trees
 from tests.functions.test_ops import evaluate, every_row
 from tests.helpers import close, normal, tracked
@@ -172,3 +175,28 @@ def test_no_grad_holds_in_a_program_traced_on_plain_arrays():
     x = tracked([1.0, 2.0])
     kt.trace(lambda x: np.sum(x * kt.no_grad(lambda: 2 * x)()), np.ones(2))(x).backward()
     close(x.grad, [2, 4])
+
+
+def test_a_trace_lets_go_of_what_the_function_has_dropped():
+    def f(x):
+        y = x * 2
+        memory = weakref.ref(unwrap(y))
+        y = y + 1
+        assert memory() is None
+        return y
+
+    close(kt.trace(f, np.ones(2))(np.array([1.0, 2.0])), [3, 5])
+
+
+def test_a_write_reaches_a_view_whose_base_is_gone():
+    def f(x):
+        first, second = (y := x * x)[:2], y[1:]
+        del y
+        first *= 3
+        return second
+
+    x = tracked([1.0, 2.0, 3.0])
+    y = kt.trace(f, tracked(np.ones(3)))(x)
+    y.sum().backward()
+    close(y, [12, 9])
+    close(x.grad, [0, 12, 6])

@@ -23,7 +23,7 @@ def on_kaiten(folder, x, frozen=None):
 
     net = kt.formats.caffe.load(*files(folder))
     run = net if frozen is None else kt.compile(net, frozen=frozen)
-    return kt.no_grad(lambda: run(x)[net.outputs[-1]].data.mean())
+    return kt.no_grad(lambda: run(x)[net.outputs[-1]].data.sum())
 
 
 def on_onnx_runtime(path, x):
@@ -31,7 +31,7 @@ def on_onnx_runtime(path, x):
 
     session = onnxruntime.InferenceSession(path)
     feeds = {session.get_inputs()[0].name: x}
-    return lambda: session.run(None, feeds)[-1].mean()
+    return lambda: session.run(None, feeds)[-1].sum()
 
 
 def export(folder, x, path):
@@ -53,7 +53,7 @@ def on_opencv(folder, x):
 
     def step():
         net.setInput(x)
-        return net.forward(outputs)[-1].mean()
+        return net.forward(outputs)[-1].sum()
 
     return step
 

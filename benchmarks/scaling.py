@@ -16,9 +16,9 @@ from benchmarks.worker import peak_megabytes
 from benchmarks.workloads import WORKLOADS
 """
 FIRST_STEP = """
-step, start = WORKLOADS["ResNet-20"].build(Kaiten(compiled=True), 0.25), time.perf_counter()
+step, start = WORKLOADS[{!r}].build(Kaiten(compiled=True), 0.25), time.perf_counter()
 step(), step()
-print(f"{time.perf_counter() - start:.1f} s")
+print(f"{{time.perf_counter() - start:.1f}} s")
 """
 MANY_STEPS = """
 step = WORKLOADS["LeNet"].build(Kaiten(compiled=True), 0.125)
@@ -47,6 +47,11 @@ def import_time(package):
     return min(python(IMPORT.format(package), PYTHONDONTWRITEBYTECODE="") for _ in range(4))
 
 
+def start_up(name):
+    with tempfile.TemporaryDirectory() as cache:
+        return ", then ".join(python(PRELUDE + FIRST_STEP.format(name), NUMBA_CACHE_DIR=cache) for _ in range(2))
+
+
 def main():
     rows = []
     for name in (name for name, workload in WORKLOADS.items() if workload.size == 1):
@@ -59,13 +64,11 @@ def main():
     print(
         table(["Workload", "Time at ten times the size", "On one thread", "Compiled, on one thread"], rows), flush=True
     )
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (python(PRELUDE + FIRST_STEP, NUMBA_CACHE_DIR=cache) for _ in range(2))
     figures = {
         "`import kaiten`": import_time("kaiten"),
         "`import torch`": import_time("torch"),
-        "ResNet-20's first two compiled steps, with no kernel cached": cold,
-        "ResNet-20's first two compiled steps, from the cache": warm,
+        "Two compiled steps of the CNN, from an empty kernel cache and a full one": start_up("CNN, 32 and 64 filters"),
+        "The same for ResNet-20": start_up("ResNet-20"),
         "Peak memory after 100 and 10,000 compiled LeNet steps": python(PRELUDE + MANY_STEPS),
         "Peak memory after 500 and 3,000 steps on random shapes": python(PRELUDE + CHANGING_SHAPES),
     }

@@ -8,6 +8,7 @@ see one dies.
 import contextlib
 import itertools
 import math
+import mmap
 import threading
 import weakref
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 SMALLEST_BLOCK = 64 << 10  # malloc recycles anything smaller by itself
+LARGEST_IN_HEAP = 32 << 20  # and maps anything larger
 MOST_BYTES = 1 << 30
 LARGEST_KEPT_ARENA = 1 << 20
 ALIGNMENT = 64  # a cache line, and the widest vector
@@ -101,6 +103,13 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
 def loan(size: int) -> NDArray[np.uint8]:
     """Bytes that start on a cache line: a load across two costs double."""
     return _lender.lend(block_size(max(size, SMALLEST_BLOCK)))
+
+
+def untouched(size: int) -> NDArray[np.uint8]:
+    """Bytes that are wanted only for their addresses. In malloc's heap they would leave holes that later use fills."""
+    if SMALLEST_BLOCK <= size <= LARGEST_IN_HEAP:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    return np.empty(size, np.uint8)
 
 
 class _Kept(threading.local):

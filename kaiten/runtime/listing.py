@@ -46,7 +46,7 @@ class Listing:
         return function(*args)
 
     def add(self, size: int, origin: int = 0) -> Plain:
-        block = np.empty(size + 1, np.uint8)[:size]  # so that the end of one is not the start of the next
+        block = buffers.untouched(size + 1)[:size]  # so that the end of one is not the start of the next
         start = block.ctypes.data
         bisect.insort(self.starts, (start, len(self.blocks)))
         self.blocks.append(block)

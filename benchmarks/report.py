@@ -15,7 +15,7 @@ def ratio(result, ours="kaiten", theirs="torch"):
 
 def table(header, rows):
     lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
-    return "\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return "\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines) if rows else ""
 
 
 def tables(results):

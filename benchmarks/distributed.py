@@ -44,6 +44,7 @@ def build(name, wrap):
 def seconds_a_step(job, step, steps):
     """Of the slower rank. Without a `step`, this rank waits."""
     job.meet("starting a turn")
+    job.shares.note_averaging()  # or else DataParallel would weigh the losses of the turns before
     start = time.perf_counter()
     for _ in range(steps if step else 0):
         step()

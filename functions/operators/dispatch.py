@@ -54,6 +54,13 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
     return register
 
 
+def fixed(name: str, value: Any) -> Any:
+    """The plain numbers of a rule's argument in which there is no derivative."""
+    if _is_tracked(value):
+        raise NoRuleError(f"kaiten has no derivative in the argument `{name}`")
+    return _unwrap(value)
+
+
 @provides("function")
 def _array_function(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(types) > 1 and function not in CONSTANT and foreign.takes_function(types):
@@ -225,4 +232,4 @@ def _name(function: Any) -> str:
         return f"{_name(owner)}.{function.__name__}"
     is_numpys = getattr(np, function.__name__, None) is function  # before NumPy 2.2, a ufunc has no __module__
     module = getattr(function, "__module__", None) or "numpy" * is_numpys
-    return f"{module.replace('numpy', 'np')}.{function.__name__}".lstrip(".")
+    return f"{module.partition('._')[0].replace('numpy', 'np')}.{function.__name__}".lstrip(".")

@@ -1,14 +1,18 @@
 """The table of ops. `test_ops.py` checks every row in the same ways, and fails if any op has no row.
 
-A row is an expression and its inputs, which it calls `a`, `b`, `c` and so on. NumPy's functions are their own
-reference: the same expression on plain arrays. A layer's row gives a second expression, in NumPy or in PyTorch (as
-`T`).
+A row is an expression and its inputs, which it calls `a`, `b`, `c` and so on. NumPy's and SciPy's functions
+are their own reference: the same expression on plain arrays. A layer's row gives a second expression, in NumPy or in
+PyTorch (as `T`). The rows are in the files named `*_rows.py`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+import kaiten as kt
+import kaiten.functions as F
+import kaiten.scipy as sp
 from tests.helpers import normal
 
 
@@ -19,6 +23,7 @@ class Row(NamedTuple):
 
 
 ROWS = []
+NAMES = dict(np=np, kt=kt, F=F, sp=sp, special=special)  # what an expression may use; a file of rows may add to it
 
 
 def rows(expressions, *inputs, reference=None):

@@ -1,12 +1,12 @@
 """The checks that every row of the op table goes through."""
 
 import functools
+import importlib
 import re
 import warnings
 
 import numpy as np
 import pytest
-from scipy import special
 
 import kaiten as kt
 import kaiten.functions as F
@@ -16,9 +16,11 @@ from kaiten.core.table import UFUNCS
 from kaiten.core.tape import Call
 from kaiten.functions.operators import dispatch
 from kaiten.support import trees
-from tests.functions import layer_rows, numpy_rows  # noqa: F401  (they fill the table)
-from tests.functions.table import ROWS
+from tests.functions.table import NAMES, ROWS
 from tests.helpers import ROOT, close
+
+for path in sorted(ROOT.glob("tests/functions/*_rows.py")):
+    importlib.import_module(f"tests.functions.{path.stem}")
 
 
 def written(a, key, value):
@@ -43,7 +45,7 @@ def recurrent(name, x, state, *parameters):
     return y, trees.map_leaves(lambda s: s[0], last)
 
 
-NAMES = dict(np=np, kt=kt, F=F, special=special, written=written, after=after, recurrent=recurrent)
+NAMES.update(written=written, after=after, recurrent=recurrent)
 NAMES["outer_square"] = lambda q: q @ q.conj().mT
 NAMES["constant"] = lambda like, values: (
     like.new_tensor(values) if hasattr(like, "new_tensor") else np.array(values, like.dtype)
@@ -168,7 +170,7 @@ def test_every_op_has_a_row(monkeypatch, kernels):
     for row in ROWS:
         xs = [_track(single(a) if re.search("lstm|attention", row.expression) else a) for a in row.inputs]
         loss = sum(np.sin(y.real).sum() for y in evaluate(row.expression, *xs))
-        if re.search(r"F\.|digamma", row.expression):  # some ops appear only in another's derivative
+        if re.search(r"F\.|special\.|sp\.", row.expression):  # some ops appear only in another's derivative
             sum(g.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()
 
     concrete = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")}

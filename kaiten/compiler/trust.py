@@ -30,6 +30,7 @@ _PURE = re.compile(
     | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr)\..+ | scipy\._lib\._sparse\..+
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
+    | kaiten\.(random|distributions)\..+
     | kaiten\.training\.history\.History | kaiten\.distributed\.data_parallel\.DataParallel
     """,
     re.VERBOSE,

@@ -1,12 +1,14 @@
-"""The random generator behind initialisation, shuffling, dropout and the random poolings."""
+"""The random generator behind `kaiten.random`, initialisation, shuffling and the random layers."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .array import plain
 from .interpreter import composite, mode
 
 __all__ = ["Seed", "draw", "generator", "get_rng_state", "seed", "set_rng_state"]
@@ -33,10 +35,20 @@ def generator(rng: Seed = None) -> np.random.Generator:
     return source
 
 
+def _uniform(source: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> Any:
+    return source.random(shape, dtype)
+
+
 @composite
-def draw(rng: Seed, shape: tuple[int, ...], dtype: Any) -> Any:
-    """Uniform numbers in [0, 1). An interpreter may give them as an NdArray."""
-    return generator(rng).random(shape, dtype)
+def draw(
+    rng: Seed, shape: tuple[int, ...], dtype: Any, sampler: Callable[..., Any] = _uniform, *parameters: Any
+) -> Any:
+    """`sampler(generator, shape, dtype, *parameters)`: by default, uniform numbers in [0, 1).
+
+    An interpreter may give them as an NdArray. The parameters get no gradient, and broadcast against `shape`. A
+    sampler must take more leading axes in `shape` as a request for more draws, since that is how a batch is drawn.
+    """
+    return sampler(generator(rng), shape, dtype, *map(plain, parameters))
 
 
 def get_rng_state() -> dict[str, Any]:

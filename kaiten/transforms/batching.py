@@ -193,11 +193,20 @@ class Batching(Shadowing):
 
         return Looped(getattr(function, "__name__", "a function"), one_example, reason).whole(arrays)
 
-    def draw(self, rng: Any, shape: tuple[int, ...], dtype: Any) -> NdArray | None:
-        """Random numbers that differ between the examples, if they are to."""
-        if self.randomness != "different" or isinstance(rng, int):
+    def draw(self, rng: Any, shape: tuple[int, ...], dtype: Any, *rest: Any) -> NdArray | None:
+        """Random numbers that differ between the examples, if they are to. `rest` is the sampler and its parameters."""
+        if isinstance(rng, int):
             return None
-        return self.first_of(asarray(self.pass_down(draw, rng, (self.size, *shape), dtype)))
+        batch = self.batch(rest, [self.shadow(x) for x in rest], None)
+        if self.randomness == "different":
+            drawn = self.pass_down(lambda: draw(rng, (self.size, *shape), dtype, *batch.aligned(len(shape))))
+            return self.first_of(asarray(drawn))
+        if self.randomness == "error":
+            raise _undeclared_draw()
+        if any(batch.mapped):
+            what = "the examples are to share a draw, but its distribution depends on a mapped value"
+            raise MappedError(what, 'Pass randomness="different"', is_final=True)
+        return None
 
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
         private_writes.set(True)  # for this backward pass alone
@@ -235,12 +244,16 @@ class Batching(Shadowing):
         if self.shadow(target) is not None:
             raise MappedError(f"{what}, and it is mapped", "Compute a new array in its place", is_final=True)
         if isinstance(target, np.random.Generator) and self.randomness != "same":
-            raise MappedError(
-                "random numbers are drawn",
-                'Pass randomness="same" or, for dropout and the random poolings, "different"; or call model.eval()',
-                is_final=True,
-            )
+            raise _undeclared_draw()
         self.below.effect(what, target)
+
+
+def _undeclared_draw() -> MappedError:
+    return MappedError(
+        "random numbers are drawn",
+        'Pass randomness="same" or, for kaiten.random and the random layers, "different"; or call model.eval()',
+        is_final=True,
+    )
 
 
 @provides("checked")

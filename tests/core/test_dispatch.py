@@ -5,6 +5,7 @@ from scipy import special
 import kaiten as kt
 from kaiten.core.backend import LARGE
 from kaiten.core.table import UFUNCS
+from kaiten.functions.operators.arithmetic import Ufunc
 from tests.helpers import close, tracked
 
 
@@ -13,7 +14,7 @@ from tests.helpers import close, tracked
     [
         (np.unique, "np.unique: kaiten has no derivative"),
         (lambda x: np.nextafter(x, 1), "nextafter"),
-        (special.j0, "j0"),
+        (special.kolmogorov, "kolmogorov"),
         (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
         (lambda x: np.sort(x, order="a"), "np.sort.*'order'"),
         (lambda x: np.add(x, x, order="F"), "add.*order="),
@@ -58,7 +59,7 @@ def test_numpy_cannot_write_behind_the_tapes_back():
 def test_every_ufunc_gives_numpys_result_on_arrays_large_enough_for_the_threads(dtype):
     x = np.linspace(0.1, 0.9, LARGE + 5, dtype=dtype)
     special.erf(kt.array(0.0))  # enters SciPy's rules
-    for ufunc in UFUNCS:
+    for ufunc in [ufunc for ufunc, op in UFUNCS.items() if isinstance(op, Ufunc)]:
         for others in [()] if ufunc.nin == 1 else [(2,)] if ufunc is np.ldexp else [(2,), (0.5,), (x[::-1].copy(),)]:
             with np.errstate(invalid="ignore"):
                 np.testing.assert_array_equal(

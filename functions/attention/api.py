@@ -32,6 +32,7 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     *,
     scale: float | None = None,
+    enable_gqa: bool = False,
     rng: Seed = None,
     return_weights: bool = False,
 ) -> Any:
@@ -40,6 +41,8 @@ def scaled_dot_product_attention(
     `scale` defaults to `1 / sqrt(E)`. A boolean `attn_mask` is true where a query *may* look, and a float one is added
     to the scores; with `is_causal`, query `i` sees no key after `i`. A query that may look nowhere gives zeros, and
     a key or value that is hidden from it, by false or by -inf, may hold anything.
+
+    With `enable_gqa`, keys and values may have fewer heads, on axis -3. Each then serves a group of neighbouring heads.
 
     >>> F.scaled_dot_product_attention(np.zeros((2, 1)), np.zeros((2, 1)), [[2.0], [4.0]], is_causal=True)
     NdArray([[2.],
@@ -51,8 +54,20 @@ def scaled_dot_product_attention(
         raise ValueError(
             f"{op}: query {q.shape}, key {k.shape} and value {v.shape} must be (..., L, E), (..., S, E) and (..., S, V)"
         )
+    if enable_gqa:
+        k, v = _shared_out(op, q, k), _shared_out(op, q, v)
+        options: Any = dict(scale=scale, rng=rng, return_weights=return_weights)
+        return scaled_dot_product_attention(q, k, v, attn_mask, dropout_p, is_causal, **options)
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else number(op, "scale", scale)
-    shape = (*np.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-2])
+    try:
+        shape = (*np.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-2])
+        if v.shape[:-2] != k.shape[:-2]:
+            np.broadcast_shapes(shape[:-2], v.shape[:-2])
+    except ValueError:
+        raise ValueError(
+            f"{op}: the leading axes of query {q.shape}, key {k.shape} and value {v.shape} do not broadcast; "
+            "for fewer heads of keys than of queries, pass enable_gqa=True"
+        ) from None
     mask = None if attn_mask is None else _additive(op, asarray(attn_mask), shape, q.dtype)
     if is_causal:
         mask = np.where(np.tri(*shape[-2:]) > 0, q.dtype.type(0) if mask is None else mask, -np.inf)
@@ -68,6 +83,20 @@ def scaled_dot_product_attention(
         weights = softmax(scores + np.where(blind, 0, mask)) * ~blind if rarely(blind) else softmax(scores + mask)
     weights = dropout(weights, dropout_p, rng=rng)
     return (weights @ v, weights) if return_weights else weights @ v
+
+
+def _shared_out(op: str, q: NdArray, x: NdArray) -> Any:
+    """The keys or the values, with a head for each head of the queries."""
+    if min(q.ndim, x.ndim) < 3 or not x.shape[-3] or q.shape[-3] % x.shape[-3]:
+        raise ValueError(
+            f"{op}: with enable_gqa, the heads of {x.shape} must divide those of query {q.shape}, on axis -3"
+        )
+    if q.shape[-3] == x.shape[-3]:
+        return x
+    # The copies are made with each position's heads side by side, which is how the fused form reads them.
+    *batch, heads, length, features = x.shape
+    spread = np.broadcast_to(x.swapaxes(-3, -2)[..., None, :], (*batch, length, heads, q.shape[-3] // heads, features))
+    return spread.reshape(*batch, length, q.shape[-3], features).swapaxes(-3, -2)
 
 
 def attend(q: Any, k: Any, v: Any, mask: Any, scale: float) -> Any:

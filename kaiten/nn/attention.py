@@ -1,20 +1,17 @@
-"""Attention layers."""
+"""The attention layer."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import functions as F
 from ..core.array import NdArray, asarray
-from ..guards.arguments import choice, drop_chance, integer, unsupported
+from ..guards.arguments import drop_chance, integer
 from ..support.types import ArrayLike, Shape
 from . import init
 from .common import cast
-from .dropout import Dropout
 from .linear import Linear
 from .module import Module, Parameter
-from .normalization import LayerNorm
 
 
 def _projection(rows: int, columns: int) -> Parameter:
@@ -36,7 +33,11 @@ class MultiheadAttention(Module):
 
     Inputs are (L, N, E), or (N, L, E) with `batch_first`, or (L, E). It returns the result and the attention weights.
     As in PyTorch, a boolean mask here is true where attention is *forbidden*.
+
+    `add_bias_kv` adds a learned key and value, and `add_zero_attn` a pair of zeros, which no mask hides.
     """
+
+    add_zero_attn = False
 
     def __init__(
         self,
@@ -51,7 +52,6 @@ class MultiheadAttention(Module):
         batch_first: bool = False,
     ) -> None:
         op = "MultiheadAttention"
-        unsupported(op, add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         if integer(op, "embed_dim", embed_dim, 1) % integer(op, "num_heads", num_heads, 1):
             raise ValueError(f"{op}: embed_dim {embed_dim} does not divide into {num_heads} heads")
         self.embed_dim, self.num_heads, self.batch_first = embed_dim, num_heads, batch_first
@@ -64,17 +64,69 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias.data)
+        self.bias_k, self.bias_v = (
+            Parameter(init.xavier_normal_(np.empty((1, 1, embed_dim), np.float32))) if add_bias_kv else None
+            for _ in range(2)
+        )
+        self.add_zero_attn = add_zero_attn
+
+    @property
+    def head_dim(self) -> int:
+        return self.embed_dim // self.num_heads
+
+    def _weights(self) -> list[NdArray]:
+        joined = self.in_proj_weight
+        return [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight] if joined is None else [joined]
+
+    def _extras(self) -> list[NdArray | None]:
+        """What is added to the queries, the keys and the values. A class's default would upset the order of keys."""
+        return [None, getattr(self, "bias_k", None), getattr(self, "bias_v", None)]
+
+    def reset_parameters(self) -> None:
+        for weight in self._weights():
+            init.xavier_uniform_(weight)
+        self.out_proj.reset_parameters()
+        for bias in self.in_proj_bias, self.out_proj.bias:
+            if bias is not None:
+                init.zeros_(bias)
+        for extra in self._extras():
+            if extra is not None:
+                init.xavier_normal_(extra)
 
     def _heads(self, inputs: list[NdArray]) -> list[NdArray]:
         """The queries, keys and values of (N, L, E) inputs, each as (N, heads, L, E / heads)."""
-        thirds = [slice(i * self.embed_dim, (i + 1) * self.embed_dim) for i in range(3)]
-        if self.in_proj_weight is None:
-            weights: list[NdArray] = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
-        else:
-            weights = [self.in_proj_weight[third] for third in thirds]
+        thirds, weights = [slice(i * self.embed_dim, (i + 1) * self.embed_dim) for i in range(3)], self._weights()
+        weights = weights if len(weights) == 3 else [weights[0][third] for third in thirds]
         biases = [None if self.in_proj_bias is None else self.in_proj_bias[third] for third in thirds]
-        split = self.num_heads, self.embed_dim // self.num_heads
-        return [y.reshape(*y.shape[:2], *split).swapaxes(1, 2) for y in map(F.linear, inputs, weights, biases)]
+        # An input that serves twice is flattened once, which for (L, N, E) takes a copy.
+        rows = {id(x): x for x in inputs}
+        rows = {key: x.reshape(x.shape[0] * x.shape[1], x.shape[2]) for key, x in rows.items()}
+        heads = []
+        for x, weight, bias, extra in zip(inputs, weights, biases, self._extras()):
+            y = F.linear(rows[id(x)], weight, bias).reshape(*x.shape[:2], self.num_heads, self.head_dim)
+            more: list[Any] = [] if extra is None else [extra.reshape(y.shape[2:])]
+            more += [y.dtype.type(0)] if self.add_zero_attn and heads else []
+            if more:
+                y = np.concatenate([y, *[np.broadcast_to(row, (len(y), 1, *y.shape[2:])) for row in more]], 1)
+            heads.append(y.swapaxes(1, 2))
+        return heads
+
+    def _inputs(self, *given: ArrayLike) -> tuple[list[NdArray], bool]:
+        """The query, key and value as (N, L, E), and whether they came with a batch axis."""
+        like, widths = self._weights()[0], [self.embed_dim, self.kdim, self.vdim]
+        distinct = {key: cast(x, like) for key, x in {id(x): x for x in given}.items()}
+        q, k, v = arrays = [distinct[id(x)] for x in given]
+        batched = q.ndim == 3
+        if {x.ndim for x in arrays} in ({2}, {3}) and [x.shape[-1] for x in arrays] == widths:
+            for key, x in distinct.items():
+                distinct[key] = x[None] if not batched else x if self.batch_first else x.swapaxes(0, 1)
+            inputs = [distinct[id(x)] for x in given]
+            if len(inputs[0]) == len(inputs[1]) and k.shape[:-1] == v.shape[:-1]:
+                return inputs, batched
+        raise ValueError(
+            f"query {q.shape}, key {k.shape} and value {v.shape} must agree in batch, have "
+            f"{self.embed_dim}, {self.kdim} and {self.vdim} features, and give one value for each key"
+        )
 
     def forward(
         self,
@@ -87,22 +139,9 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[NdArray, NdArray | None]:
-        given = [cast(x, self.out_proj.weight) for x in (query, key, value)]
-        batched = given[0].ndim == 3
-        fits = {x.ndim for x in given} in ({2}, {3}) and [x.shape[-1] for x in given] == [
-            self.embed_dim,
-            self.kdim,
-            self.vdim,
-        ]
-        if fits:
-            q, k, v = inputs = [x[None] if not batched else x if self.batch_first else x.swapaxes(0, 1) for x in given]
-        if not fits or len(q) != len(k) or k.shape[:2] != v.shape[:2]:
-            raise ValueError(
-                f"query {given[0].shape}, key {given[1].shape} and value {given[2].shape} must agree in batch, have "
-                f"{self.embed_dim}, {self.kdim} and {self.vdim} features, and give one value for each key"
-            )
-        (batch, length), keys = q.shape[:2], k.shape[1]
-        mask = None
+        inputs, batched = self._inputs(query, key, value)
+        (batch, length), keys = inputs[0].shape[:2], inputs[1].shape[1]
+        mask: Any = None
         if attn_mask is not None:
             mask = _mask("attn_mask", attn_mask, (length, keys), (batch * self.num_heads, length, keys))
             mask = mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, length, keys)
@@ -111,6 +150,10 @@ class MultiheadAttention(Module):
             mask = padding.reshape(batch, 1, 1, keys) + (0 if mask is None else mask)
 
         q, k, v = self._heads(inputs)
+        if (added := k.shape[2] - keys) and (is_causal or mask is not None):
+            if is_causal:
+                mask, is_causal = np.where(np.tri(length, keys) > 0, 0 if mask is None else mask, -np.inf), False
+            mask = np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, added)])
         result = F.scaled_dot_product_attention(
             q, k, v, mask, self.dropout * self.training, is_causal, return_weights=need_weights
         )
@@ -121,47 +164,3 @@ class MultiheadAttention(Module):
             return y, None
         weights = weights.mean(1) if average_attn_weights else weights
         return y, weights if batched else weights[0]
-
-
-class TransformerEncoderLayer(Module):
-    """Self-attention and then a two-layer perceptron, each added to its input, with a layer norm after or before."""
-
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Any], Any] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-    ) -> None:
-        self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first)
-        self.linear1, self.linear2 = Linear(d_model, dim_feedforward, bias), Linear(dim_feedforward, d_model, bias)
-        self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, bias=bias) for _ in range(2))
-        self.dropout, self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(3))
-        if isinstance(activation, str):
-            activation = getattr(F, choice("TransformerEncoderLayer", "activation", activation, ("relu", "gelu")))
-        self.activation: Any = activation
-        self.norm_first = norm_first
-
-    def forward(
-        self,
-        src: ArrayLike,
-        src_mask: ArrayLike = None,
-        src_key_padding_mask: ArrayLike = None,
-        is_causal: bool = False,
-    ) -> Any:
-        def attend(x: NdArray) -> Any:
-            y, _ = self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)
-            return self.dropout1(y)
-
-        def transform(x: NdArray) -> Any:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-
-        x = cast(src, self.linear1.weight)
-        for norm, block in [(self.norm1, attend), (self.norm2, transform)]:
-            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
-        return x

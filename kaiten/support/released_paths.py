@@ -20,6 +20,7 @@ MOVED = {
     "kaiten.core.primitive": ["kaiten.core.kinds", "kaiten.core.function"],
     "kaiten.core.shapes": ["kaiten.functions.operators.shapes"],
     "kaiten.core.tracing": ["kaiten.support.lines"],
+    "kaiten.nn.attention": ["kaiten.nn.transformer"],
     "kaiten.program.compiling": ["kaiten.compiler.compiling"],
     "kaiten.program.steps": ["kaiten.functions.operators.indexing"],
     "kaiten.recomputation": ["kaiten.transforms.recomputation"],

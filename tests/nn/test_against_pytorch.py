@@ -208,6 +208,8 @@ def test_arguments_come_in_pytorchs_order_with_its_defaults(torch):
         "ModuleDict",
         "Module",
         "Identity",
+        "Transformer",  # these three name their activation by a string
+        "TransformerDecoderLayer",
         "TransformerEncoderLayer",
         "RNN",
         "GRU",

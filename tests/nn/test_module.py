@@ -129,11 +129,10 @@ def test_containers():
         lambda: nn.ReLU(inplace=True),
         lambda: nn.LSTM(2, 2, proj_size=1),
         lambda: nn.Embedding(2, 2, max_norm=1),
-        lambda: nn.MultiheadAttention(2, 1, add_bias_kv=True),
     ],
 )
 def test_unsupported_pytorch_arguments_are_refused(build):
-    with pytest.raises((TypeError, ValueError), match=r"inplace|proj_size|max_norm|add_bias_kv"):
+    with pytest.raises((TypeError, ValueError), match=r"inplace|proj_size|max_norm"):
         build()
 
 

@@ -54,7 +54,8 @@ class DataParallel(Optimizer):
         return getattr(self.optimizer, name)
 
     def _copy_from_first(self, arrays: Sequence[NdArray]) -> None:
-        self._job.copy_from_first("sharing the starting weights", [protect(a) for a in arrays])
+        filled = [protect(a) for a in arrays if a.size]  # a lazy layer, whose weights would differ by rank, refuses
+        self._job.copy_from_first("sharing the starting weights", filled)
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         self.optimizer.add_param_group(group)

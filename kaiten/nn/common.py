@@ -8,6 +8,7 @@ import numpy as np
 from ..core.array import NdArray, asarray
 from ..core.random import Seed, generator
 from ..support.types import ArrayLike, Shape
+from . import init
 from .module import Module, Parameter
 
 
@@ -15,6 +16,14 @@ def uniform_parameter(shape: Shape, fan_in: int) -> Parameter:
     """PyTorch's default for weights and biases alike: uniform within `±1 / sqrt(fan_in)`."""
     bound = fan_in**-0.5 if fan_in else 0.0
     return Parameter(generator().uniform(-bound, bound, shape).astype(np.float32))
+
+
+def redraw(fan_in: int, *parameters: NdArray | None) -> None:
+    """Fill those that are there as `uniform_parameter` would."""
+    bound = fan_in**-0.5 if fan_in else 0.0
+    for p in parameters:
+        if p is not None:
+            init.uniform_(p, -bound, bound)
 
 
 def cast(x: ArrayLike, like: NdArray | None) -> NdArray:

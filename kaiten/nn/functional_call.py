@@ -17,6 +17,7 @@ from ..core.array import NdArray, asarray
 from ..core.interpreter import EAGER, Interpreter, mode, running
 from ..support.interrupts import Finally
 from ..support.types import ArrayLike
+from .lazy import Unsized
 from .module import Module, Parameter, _join, _some
 
 
@@ -58,6 +59,8 @@ def _substitutes(own: Mapping[str, NdArray], arrays: Mapping[str, ArrayLike]) ->
     substitutes: dict[NdArray, NdArray] = {}
     for name, given in arrays.items():
         old, new = own[name], asarray(given)
+        if isinstance(old, Unsized):
+            old._refuse()
         if new.shape != old.shape:
             raise ValueError(f"functional_call: {name} has shape {new.shape}, but the module needs {old.shape}")
         if (first := first_names.setdefault(old, name)) != name:

@@ -31,20 +31,30 @@ __all__ = [
 
 
 def _fill(x: A, values: Any) -> A:
-    (protect(x) if isinstance(x, NdArray) else x)[...] = values
+    if x.size:  # which the weight of a lazy layer refuses to tell
+        (protect(x) if isinstance(x, NdArray) else x)[...] = values
     return x
 
 
 def _fans(x: A) -> dict[str, int]:
     if x.ndim < 2:
-        raise ValueError(f"fan-in and fan-out need an array with at least 2 axes, got shape {x.shape}")
+        raise ValueError(f"fan-in and fan-out need an array with at least 2 axes, got shape {np.shape(x.data)}")
     window = math.prod(x.shape[2:])
     return {"fan_in": max(x.shape[1] * window, 1), "fan_out": max(x.shape[0] * window, 1)}
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor by which weights before this function keep the variance steady. `param` is a leaky ReLU's slope."""
-    linear = ("linear", "conv1d", "conv2d", "conv_transpose2d", "sigmoid")
+    linear = (
+        "linear",
+        "conv1d",
+        "conv2d",
+        "conv3d",
+        "conv_transpose1d",
+        "conv_transpose2d",
+        "conv_transpose3d",
+        "sigmoid",
+    )
     leaky = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     gains = {**dict.fromkeys(linear, 1.0), "tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": leaky, "selu": 0.75}
     return gains[choice("calculate_gain", "nonlinearity", nonlinearity, gains)]

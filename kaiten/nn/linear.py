@@ -3,8 +3,9 @@
 from .. import functions as F
 from ..core.array import NdArray
 from ..guards.arguments import integer
-from ..support.types import ArrayLike
-from .common import cast, uniform_parameter
+from ..support.types import ArrayLike, Shape
+from .common import cast, redraw, uniform_parameter
+from .lazy import Lazy
 from .module import Module
 
 
@@ -17,8 +18,33 @@ class Linear(Module):
         self.weight = uniform_parameter((out_features, in_features), in_features)
         self.bias = uniform_parameter((out_features,), in_features) if bias else None
 
+    def reset_parameters(self) -> None:
+        redraw(self.in_features, self.weight, self.bias)
+
     def forward(self, x: ArrayLike) -> NdArray:
         return F.linear(cast(x, self.weight), self.weight, self.bias)
+
+
+class LazyLinear(Lazy, Linear):
+    """It turns into a `Linear` at its first call, or when a `state_dict` is loaded, and takes `in_features` from that.
+
+    >>> layer = nn.LazyLinear(2)
+    >>> layer(np.zeros((5, 3))).shape, layer
+    ((5, 2), Linear(in_features=3, out_features=2))
+    """
+
+    _size = "in_features"
+
+    def __init__(self, out_features: int, bias: bool = True) -> None:
+        self._defer(1, integer("LazyLinear", "out_features", out_features, 1), bias)
+
+    def _size_for(self, shape: Shape) -> int:
+        if not shape:
+            raise ValueError("needs an input with at least one axis, got a single number")
+        return shape[-1]
+
+    def _size_in(self, name: str, shape: Shape) -> int | None:
+        return shape[1] if name == "weight" and len(shape) == 2 else None
 
 
 class InnerProduct(Module):
@@ -34,6 +60,9 @@ class InnerProduct(Module):
             (in_features, out_features) if transpose else (out_features, in_features), in_features
         )
         self.bias = uniform_parameter((out_features,), in_features) if bias else None
+
+    def reset_parameters(self) -> None:
+        redraw(self.in_features, self.weight, self.bias)
 
     def forward(self, x: ArrayLike) -> NdArray:
         return F.inner_product(cast(x, self.weight), self.weight, self.bias, self.axis, self.transpose)

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from .. import functions
 from ..core import interpreter
-from ..core.access import leaf_of
+from ..core.access import leaf_of, unwrap
 from ..core.array import NdArray, array, asarray, plain
 from ..core.random import get_rng_state, set_rng_state
 from ..core.views import protect
@@ -131,6 +131,10 @@ class Module:
         for path, module in self._walk():
             yield from ((_join(path, name), x) for name, x in module._members() if isinstance(x, NdArray))
 
+    def _lazy_modules(self) -> list[Any]:
+        """Those in or below this module that have yet to learn their size. See `lazy.py`."""
+        return [module for module in self.modules() if "_deferred" in vars(module)]
+
     def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
         for name in self._displaced & set(vars(self)):
             raise TypeError(
@@ -205,11 +209,13 @@ class Module:
     def _in_eval_mode(self) -> Generator[None, None, None]:
         """For a run that must leave no mark, on the modes or on what training will draw."""
         modes, random_state = [(module, module.training) for module in self.modules()], get_rng_state()
+        is_lazy = bool(self._lazy_modules())
 
         def restore() -> None:
             for module, training in modes:
                 module.training = training
-            set_rng_state(random_state)
+            if not is_lazy:  # or the next model would draw the same weights
+                set_rng_state(random_state)
 
         with Finally(restore):
             for module, _ in modes:
@@ -242,7 +248,7 @@ class Module:
 
         def convert() -> None:
             for x, grad in grads.items():
-                x.data = x.data.astype(dtype)
+                x.data = plain(x).astype(dtype)
                 x.grad = grad
 
         finish(convert)
@@ -259,7 +265,7 @@ class Module:
 
     def state_dict(self) -> dict[str, Plain]:
         """Copies of the parameters and buffers, by name."""
-        return {name: x.data.copy() for name, x in self._state().items()}
+        return {name: plain(x).copy() for name, x in self._state().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike], strict: bool = True) -> IncompatibleKeys:
         """Copy values in by name.
@@ -275,13 +281,19 @@ class Module:
         keys = IncompatibleKeys([k for k in state if state[k] not in given], [k for k in state_dict if k not in state])
         problems = [f"{kind} keys {_some(k)}" for kind, k in zip(("missing", "unexpected"), keys) if k and strict]
         values = {name: np.asarray(plain(state_dict[name])) for name in state if name in state_dict}
+        offered = {state[name]: value.shape for name, value in values.items()}
+        drafts = [(module, draft) for module in self._lazy_modules() if (draft := module._draft_for(offered))]
+        shapes = {x: x.shape for x in state.values()}
+        shapes |= {x: getattr(draft, name).shape for module, draft in drafts for name, x in module._waiting().items()}
         for name, value in values.items():
-            if value.shape != state[name].shape:
-                problems.append(f"{name} has shape {value.shape}, but the model needs {state[name].shape}")
+            if value.shape != shapes[state[name]]:
+                problems.append(f"{name} has shape {value.shape}, but the model needs {shapes[state[name]]}")
             elif not np.can_cast(value.dtype, state[name].dtype, "same_kind"):
                 problems.append(f"{name} holds {value.dtype}, but the model needs {state[name].dtype}")
         if problems:
             raise ValueError(f"load_state_dict: {'; '.join(problems)}")
+        for module, draft in drafts:
+            module._become(draft)
         targets = [protect(state[name]) for name in values]
         finish(lambda: list(map(np.copyto, targets, values.values())))
         return keys
@@ -328,7 +340,7 @@ class Module:
         ]
         if not items:
             return f'<div style="margin-left:1.1em">{title}</div>'
-        count = sum({id(x): x.size for _, x in self._named_arrays() if isinstance(x, Parameter)}.values())
+        count = sum({id(x): unwrap(x).size for _, x in self._named_arrays() if isinstance(x, Parameter)}.values())
         return (
             f'<details{" open" * (not name)}><summary style="cursor:pointer;display:list-item">{title} '
             f'<span style="opacity:.65;white-space:nowrap">{count:,} parameters</span></summary>'

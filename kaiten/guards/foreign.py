@@ -1,7 +1,7 @@
 """Operands that mean more than their numbers: pandas' labels, xarray's dimensions, pint's units, `np.matrix`'s product.
 
 A type that is known to hold an NdArray as it would a plain array is left to do the operation. Any other that NumPy
-would have given way to is taken for its numbers, with a warning.
+would have given way to is taken for its numbers, with a warning. SciPy's sparse matrices have rules of their own.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray, asarray
+from ..core.table import METHODS, provides
 
 # Each library whose arrays can hold an NdArray, with the attribute in which they keep it.
 _HOLDERS = {"xarray": "data", "pint": "magnitude"}
@@ -51,6 +52,8 @@ def ufunc_result(ufunc: np.ufunc, inputs: Sequence[Any], **kwargs: Any) -> Any:
     for x in others:
         if getattr(x, "__array_ufunc__", True) is None:  # NumPy's way to ask that an operator be left to this type
             return NotImplemented
+        if not kwargs and is_sparse(x):
+            return METHODS["sparse operator"](ufunc, inputs)
         library = _holder(type(x))
         if library and "out" not in kwargs and not (library == "xarray" and ufunc.signature):  # xarray has no matmul
             return x.__array_ufunc__(ufunc, "__call__", *inputs, **kwargs)
@@ -80,6 +83,23 @@ def numbers_of(x: Any) -> NdArray:
 def is_pandas_writing() -> bool:
     """Whether this is `series += x`, in which pandas would fail obscurely if it were asked to give way."""
     return any(frame.f_code.co_name == "_inplace_method" for frame, _ in traceback.walk_stack(sys._getframe()))
+
+
+def is_sparse(x: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
+
+
+@provides("must give way")
+def must_give_way() -> bool:
+    """Whether the `__array__` that asks was called by a sparse matrix's operator, as in `matrix @ x`.
+
+    SciPy heeds no priority there. It leaves the operator to the other side only if that converts to a single object.
+    """
+    frame, names = sys._getframe(2), []
+    while frame.f_globals.get("__name__", "").startswith("scipy.sparse._") and frame.f_back:
+        names.append(frame.f_code.co_name)
+        frame = frame.f_back
+    return not {"__matmul__", "__mul__", "__truediv__"}.isdisjoint(names)
 
 
 def _warn(kind: type) -> None:

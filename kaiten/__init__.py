@@ -27,7 +27,7 @@ try:
 finally:
     del __path__[1:]
 
-from . import data, distributed, formats, nn, plot  # noqa: E402
+from . import data, distributed, formats, nn, plot, random  # noqa: E402
 from .compiler.compiling import compile  # noqa: E402
 from .formats.checkpoint import load, save  # noqa: E402
 from .nn.functional_call import functional_call  # noqa: E402
@@ -77,6 +77,7 @@ __all__ = [
     "no_grad",
     "optimizers",
     "plot",
+    "random",
     "recompute",
     "save",
     "seed",

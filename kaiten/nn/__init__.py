@@ -22,13 +22,13 @@ from .activation import (
     Tanh,
     Threshold,
 )
-from .attention import MultiheadAttention, TransformerEncoderLayer
+from .attention import MultiheadAttention
 from .containers import ModuleDict, ModuleList, Sequential
 from .convolution import Conv1d, Conv2d, ConvTranspose2d
 from .dropout import Dropout, Dropout2d
 from .eltwise import Eltwise
 from .embedding import Embedding
-from .linear import InnerProduct, Linear
+from .linear import InnerProduct, LazyLinear, Linear
 from .loss import (
     BCEWithLogitsLoss,
     CrossEntropyLoss,
@@ -56,6 +56,13 @@ from .pooling import (
 )
 from .recurrent import GRU, LSTM, RNN
 from .reshaping import Flatten, Identity, Transpose
+from .transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "BNLL",
@@ -89,6 +96,7 @@ __all__ = [
     "KLDivLoss",
     "L1Loss",
     "LayerNorm",
+    "LazyLinear",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
@@ -117,6 +125,10 @@ __all__ = [
     "TanH",
     "Tanh",
     "Threshold",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
     "TransformerEncoderLayer",
     "Transpose",
     "Upsample",

@@ -22,6 +22,7 @@ from kaiten.transforms.looping import depends_on_shape
 from .activation.rectifiers import Prelu
 from .activation.softmax import LogSoftmax
 from .convolution.ops import Conv2d, Conv2dWeightGradient, ConvTranspose2d
+from .convolution.unfolding import Fold, Unfold
 from .eltwise import Eltwise
 from .interpolation import Resample
 from .linear import Linear
@@ -187,7 +188,7 @@ def _solve(op: Solve, batch: Batch) -> Any:
     return op(a, _rows(b.mT).T).T.reshape(*b.shape[:-2], b.shape[-1], len(a)).mT  # one factorisation serves all
 
 
-@rule(Pick, Gather, Scatter, Average, Spread)
+@rule(Pick, Gather, Scatter, Average, Spread, Unfold, Fold)
 def _as_more_images(op: Any, batch: Batch) -> Any:
     return _like_result(op(*map(_merged, batch.wholes())), batch)
 

@@ -63,3 +63,22 @@ def dropout2d(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed 
     if x.ndim not in (3, 4):
         raise ValueError(f"dropout2d: needs an input shaped (N, C, H, W) or (N, C, L), got {x.shape}")
     return _drop("dropout2d", x, p, training, rng, x.shape[:2] + (1,) * (x.ndim - 2))
+
+
+@composite
+def dropout1d(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
+    """`dropout` of whole channels of sequences (N, C, L) or (C, L)."""
+    return _drop_channels("dropout1d", "L", x, p, training, rng)
+
+
+@composite
+def dropout3d(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Seed = None) -> NdArray:
+    """`dropout` of whole channels of volumes (N, C, D, H, W) or (C, D, H, W)."""
+    return _drop_channels("dropout3d", "DHW", x, p, training, rng)
+
+
+def _drop_channels(op: str, axes: str, x: ArrayLike, p: float, training: bool, rng: Seed) -> NdArray:
+    x, rank, names = real(op, x), len(axes), ", ".join(axes)
+    if x.ndim - rank not in (1, 2):
+        raise ValueError(f"{op}: needs an input shaped (N, C, {names}) or (C, {names}), got {x.shape}")
+    return _drop(op, x, p, training, rng, x.shape[:-rank] + (1,) * rank)

@@ -10,12 +10,13 @@ from kaiten.core.tape import Call
 from kaiten.transforms.forward import Tangents, linear, tangent_rule
 
 from .activation.softmax import LogSoftmax, Softmax, softmax_gradient
+from .convolution.unfolding import Fold, Unfold
 from .interpolation import Resample
 from .numpy_api.fourier import Fourier
 from .operators.gathering import Put, Take
 from .pooling.ops import Average, Gather, Pick, Scatter
 
-for _kind in Average, Fourier, Resample:
+for _kind in Average, Fold, Fourier, Resample, Unfold:
     tangent_rule.register(_kind, linear)
 
 

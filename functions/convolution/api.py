@@ -1,11 +1,13 @@
 """The convolution functions, which check their arguments and apply the ops."""
 
+from typing import Any
+
 import numpy as np
 
 from kaiten.core.array import NdArray
 from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import Size, choice, integer, same_dtype, sizes
-from kaiten.support.types import ArrayLike
+from kaiten.support.types import ArrayLike, Shape
 
 from .geometry import Axis, Geometry
 from .ops import Conv2d, ConvTranspose2d
@@ -45,6 +47,46 @@ def conv1d(
     return _convolve("conv1d", 1, x, weight, bias, stride, padding, dilation, groups)
 
 
+@composite
+def conv3d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+) -> NdArray:
+    """`conv2d` for volumes (N, C, D, H, W) or (C, D, H, W), with filters (F, C / groups, kd, kh, kw)."""
+    return _convolve("conv3d", 3, x, weight, bias, stride, padding, dilation, groups)
+
+
+def axes_over(op: str, lengths: Shape, kernel: Shape, stride: Size, padding: Size | str, dilation: Size) -> list[Axis]:
+    """The axes along which a kernel slides over an input with these spatial `lengths`."""
+    rank = len(lengths)
+    strides, dilations = sizes(op, "stride", stride, 1, rank), sizes(op, "dilation", dilation, 1, rank)
+    if isinstance(padding, str):
+        if choice(op, "padding", padding, ("valid", "same")) == "same" and max(strides) > 1:
+            raise ValueError(f"{op}: padding='same' needs stride 1, got {strides}")
+        totals = [(k - 1) * d if padding == "same" else 0 for k, d in zip(kernel, dilations)]
+    else:
+        totals = [2 * p for p in sizes(op, "padding", padding, 0, rank)]
+    axes = [Axis(n, k, s, d, t // 2, t - t // 2) for n, k, s, d, t in zip(lengths, kernel, strides, dilations, totals)]
+    if any(axis.outputs < 1 for axis in axes):
+        spans = tuple(axis.span for axis in axes)
+        raise ValueError(f"{op}: window {spans} is larger than input {lengths} with padding {padding}")
+    return axes
+
+
+def _apply(op: Any, x: Any, weight: NdArray, *bias: NdArray) -> Any:
+    """The ops take a batch of images or volumes, so one sample becomes a batch, and a sequence an image of one row."""
+    if x.ndim < weight.ndim:
+        return _apply(op, x[None], weight, *bias)[0]
+    if x.ndim == 3:
+        return op(x[:, :, None], weight[:, :, None], *bias)[:, :, 0]
+    return op(x, weight, *bias)
+
+
 def _convolve(
     op: str,
     rank: int,
@@ -55,33 +97,12 @@ def _convolve(
     padding: Size | str,
     dilation: Size,
     groups: int,
-) -> NdArray:
+) -> Any:
     x, weight, bias = same_dtype(op, x, weight, bias)
     groups = _check_shapes(op, rank, x, weight, bias, groups, transposed=False)
-    strides, dilations = sizes(op, "stride", stride, 1, rank), sizes(op, "dilation", dilation, 1, rank)
-    kernel = weight.shape[2:]
-    if isinstance(padding, str):
-        if choice(op, "padding", padding, ("valid", "same")) == "same" and max(strides) > 1:
-            raise ValueError(f"{op}: padding='same' needs stride 1, got {strides}")
-        totals = [(k - 1) * d if padding == "same" else 0 for k, d in zip(kernel, dilations)]
-    else:
-        totals = [2 * p for p in sizes(op, "padding", padding, 0, rank)]
-    axes = [
-        Axis(n, k, s, d, t // 2, t - t // 2)
-        for n, k, s, d, t in zip(x.shape[-rank:], kernel, strides, dilations, totals)
-    ]
-    if any(axis.outputs < 1 for axis in axes):
-        raise ValueError(
-            f"{op}: window {tuple(axis.span for axis in axes)} is larger than input {x.shape[-rank:]} with padding "
-            f"{padding}"
-        )
-    added = (None,) * (rank + 2 - x.ndim)
-    if rank == 1:
-        x, weight, axes = x[..., None, :], weight[..., None, :], [Axis(1, 1, 1, 1, 0, 0), *axes]
-    geometry = Geometry(axes[0], axes[1], x.shape[-3], len(weight), groups)
-    y = Conv2d(geometry)(x[added] if added else x, weight, *([] if bias is None else [bias]))
-    y = y[0] if added else y
-    return y[..., 0, :] if rank == 1 else y
+    axes = axes_over(op, x.shape[-rank:], weight.shape[2:], stride, padding, dilation)
+    geometry = Geometry.along(axes, x.shape[-rank - 1], len(weight), groups)
+    return _apply(Conv2d(geometry), x, weight, *([] if bias is None else [bias]))
 
 
 @composite
@@ -102,14 +123,57 @@ def conv_transpose2d(
     >>> F.conv_transpose2d([[[1.0, 2.0]]], [[[[1.0, 10.0]]]], stride=2)
     NdArray([[[ 1., 10.,  2., 20.]]])
     """
-    op = "conv_transpose2d"
+    return _stamp("conv_transpose2d", 2, x, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@composite
+def conv_transpose1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> NdArray:
+    """`conv_transpose2d` for sequences (N, C, L) or (C, L), with filters (C, F / groups, k)."""
+    return _stamp("conv_transpose1d", 1, x, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@composite
+def conv_transpose3d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> NdArray:
+    """`conv_transpose2d` for volumes (N, C, D, H, W) or (C, D, H, W), with filters (C, F / groups, kd, kh, kw)."""
+    return _stamp("conv_transpose3d", 3, x, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def _stamp(
+    op: str,
+    rank: int,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike,
+    stride: Size,
+    padding: Size,
+    output_padding: Size,
+    groups: int,
+    dilation: Size,
+) -> Any:
     x, weight, bias = same_dtype(op, x, weight, bias)
-    groups = _check_shapes(op, 2, x, weight, bias, groups, transposed=True)
-    settings = sizes(op, "stride", stride, 1), sizes(op, "dilation", dilation, 1), sizes(op, "padding", padding, 0)
+    groups = _check_shapes(op, rank, x, weight, bias, groups, transposed=True)
+    strides, dilations = sizes(op, "stride", stride, 1, rank), sizes(op, "dilation", dilation, 1, rank)
+    pads, extras = sizes(op, "padding", padding, 0, rank), sizes(op, "output_padding", output_padding, 0, rank)
     axes = []
-    for n, k, s, d, p, extra in zip(
-        x.shape[-2:], weight.shape[2:], *settings, sizes(op, "output_padding", output_padding, 0)
-    ):
+    for n, k, s, d, p, extra in zip(x.shape[-rank:], weight.shape[2:], strides, dilations, pads, extras):
         if extra >= max(s, d):
             raise ValueError(
                 f"{op}: output_padding {output_padding} must be less than stride {stride} or dilation {dilation}"
@@ -117,15 +181,11 @@ def conv_transpose2d(
         axes.append(Axis((n - 1) * s - 2 * p + d * (k - 1) + 1 + extra, k, s, d, p, p))
     if any(axis.length < 1 for axis in axes):
         raise ValueError(f"{op}: padding {padding} leaves no output of input {x.shape} and weight {weight.shape}")
-    images = x if x.ndim == 4 else x[None]
-    if (axes[0].outputs, axes[1].outputs) != x.shape[
-        -2:
-    ]:  # an output_padding of a whole stride has room for more cells
-        missing = [(0, axis.outputs - n) for axis, n in zip(axes, x.shape[-2:])]
-        images = np.pad(images, [(0, 0), (0, 0), *missing])
-    y = ConvTranspose2d(Geometry(axes[0], axes[1], weight.shape[1] * groups, len(weight), groups))(images, weight)
-    y = y if bias is None else y + bias[:, None, None]
-    return y if x.ndim == 4 else y[0]
+    missing = [axis.outputs - n for axis, n in zip(axes, x.shape[-rank:])]
+    if any(missing):  # an output_padding of a whole stride has room for more cells
+        x = np.pad(x, [(0, 0)] * (x.ndim - rank) + [(0, count) for count in missing])
+    y = _apply(ConvTranspose2d(Geometry.along(axes, weight.shape[1] * groups, len(weight), groups)), x, weight)
+    return y if bias is None else y + bias[:, *[None] * rank]
 
 
 def _check_shapes(

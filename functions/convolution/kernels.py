@@ -1,8 +1,8 @@
 """The Numba kernels of convolution. `plans` works out their tables, and `tuned` calls them.
 
-Each walks a range of the output rows of all images, a *band* at a time. A band's input is copied, with its padding,
-into scratch memory that stays in the cache, so that the inner loops meet no edges. Where there is no padding it is read
-in place.
+Each walks a range of the output rows of all planes of all samples, a *band* at a time. An image is a sample of one
+plane. A band's input is copied, with its padding, into scratch memory that stays in the cache, so that the inner loops
+meet no edges. Where there is no padding it is read in place.
 """
 
 import functools
@@ -15,23 +15,35 @@ from kaiten.runtime.vectors import lanes, load, multiply_add, prefetch, splat, s
 
 
 @helper
-def _next_band(position: int, stop: int, band: Any) -> tuple[int, int, int, int]:
-    """The first image, first row, number of images and rows in each, of the band that starts at `position`."""
-    out_rows, _, most_images, most_rows = band[:4]
-    image, row = position // out_rows, position % out_rows
-    if row == 0 and most_rows == out_rows and stop - position >= out_rows:
-        return image, 0, min(most_images, (stop - position) // out_rows), out_rows
-    return image, row, 1, min(most_rows, out_rows - row, stop - position)
+def _next_band(position: int, stop: int, sizes: Any) -> tuple[int, ...]:
+    """The first sample, plane and row of the band that starts at `position`, and how many of each it has."""
+    planes, rows, most_samples, most_planes, most_rows, _ = sizes
+    (sample, plane), row, left = divmod(position // rows, planes), position % rows, stop - position
+    if row or most_rows < rows or left < rows:
+        return sample, plane, row, 1, 1, min(most_rows, rows - row, left)
+    if plane or most_planes < planes or left < planes * rows:
+        return sample, plane, 0, 1, min(most_planes, planes - plane, left // rows), rows
+    return sample, 0, 0, min(most_samples, left // (planes * rows)), planes, rows
 
 
 @helper
-def _following(source: Any, target: Any, image: int, row: int, images: int, rows: int, tiles: int) -> tuple[int, ...]:
-    """Where the next band's input and results start, each with the share of them that one of `tiles` should fetch."""
-    height, width, channels, stride = source[:4]
-    origin, image_step, row_step = target
-    at, to = (image * height + row * stride) * width * channels, origin + image * image_step + row * row_step
-    reads, writes = images * rows * stride * width * channels, images * rows * row_step
-    return at + reads + width * channels, min(reads // tiles + 1, 1024), to + writes, min(writes // tiles + 1, 1024)
+def _results(band: Any, target: Any) -> tuple[int, int]:
+    """Where a band's results start, and how many rows they have."""
+    origin, sample_step, plane_step, row_step = target
+    return origin + band[0] * sample_step + band[1] * plane_step + band[2] * row_step, band[3] * band[4] * band[5]
+
+
+@helper
+def _following(band: Any, source: Any, target: Any, tiles: int) -> tuple[int, ...]:
+    """Where the next band's input and results start, each with the share of them that one of `tiles` should fetch.
+
+    Of the planes that it reads, only the last is new.
+    """
+    channels, _, (depth, plane_stride, plane_span, front, _), (height, stride, _, _, _), columns = source
+    (to, rows), row_size = _results(band, target), columns[0] * channels
+    plane = band[0] * depth + band[1] * plane_stride + front + plane_span - 1
+    at, reads, writes = (plane * height + band[2] * stride) * row_size, rows * stride * row_size, rows * target[3]
+    return at + reads + row_size, min(reads // tiles + 1, 1024), to + writes, min(writes // tiles + 1, 1024)
 
 
 @helper
@@ -46,24 +58,29 @@ def _look_ahead(x: Any, other: Any, ahead: Any) -> tuple[int, ...]:
 
 
 @helper
-def _fill(x: Any, source: Any, scratch: Any, image: int, row: int, images: int, rows: int) -> int:
+def _fill(x: Any, source: Any, scratch: Any, band: Any) -> int:
     """Make a band's input ready, and return where in `scratch` it starts."""
-    height, width, channels, stride, span, top, left, scratch_height, scratch_width, in_place = source
-    top += row * stride
+    channels, in_place = source[:2]
+    depth, plane_stride, plane_span, front, scratch_depth = source[2]
+    height, stride, span, top, scratch_height = source[3]
+    width, _, _, left, scratch_width = source[4]
+    sample, plane, row, samples, planes, rows = band
+    front, top = front + plane * plane_stride, top + row * stride
     if in_place:
-        return int(((image * height + top) * width + left) * channels)
+        return int((((sample * depth + front) * height + top) * width + left) * channels)
     first = max(left, 0)
     count = max(min(left + scratch_width, width) - first, 0) * channels
     before, length = min(first - left, scratch_width) * channels, scratch_width * channels
-    for n in range(images):
-        for i in range((rows - 1) * stride + span):
-            at = (((image + n) * height + top + i) * width + first) * channels
-            to = (n * scratch_height + i) * length
-            inside = count if 0 <= top + i < height else 0
-            clear(scratch, to, to + before)
-            for j in range(0, inside, lanes(x)):
-                store(scratch, to + before + j, inside - j, load(x, at + j, inside - j))
-            clear(scratch, to + before + inside, to + length)
+    for n in range(samples):
+        for d in range((planes - 1) * plane_stride + plane_span):
+            for i in range((rows - 1) * stride + span):
+                at = ((((sample + n) * depth + front + d) * height + top + i) * width + first) * channels
+                to = ((n * scratch_depth + d) * scratch_height + i) * length
+                inside = count if 0 <= front + d < depth and 0 <= top + i < height else 0
+                clear(scratch, to, to + before)
+                for j in range(0, inside, lanes(x)):
+                    store(scratch, to + before + j, inside - j, load(x, at + j, inside - j))
+                clear(scratch, to + before + inside, to + length)
     return 0
 
 
@@ -92,15 +109,14 @@ def correlate(height: int, width: int) -> Any:
         block: int,
         finish: Any,
     ) -> None:
-        band, source, (origin, image_step, row_step), reads, writes, steps = plan
+        sizes, source, target, reads, writes, steps = plan
         depth, columns = steps.size, width * lanes(x)
         while start < stop:
-            image, row, images, rows = _next_band(start, stop, band)
-            at = _fill(x, source, scratch, image, row, images, rows)
-            to = origin + image * image_step + row * row_step
-            pixels = images * rows * band[1]
+            band = _next_band(start, stop, sizes)
+            at, (to, rows) = _fill(x, source, scratch, band), _results(band, target)
+            pixels = rows * sizes[5]
             tiles = len(panels) * -(-depth // block) * -(-pixels // height)
-            ahead = _following(source, plan[2], image, row, images, rows, tiles)
+            ahead = _following(band, source, target, tiles)
             for p in range(len(panels)):
                 panel = p * (depth + 1) * columns
                 left, result = (scratch, at + panels[p, 0]), (y, to + panels[p, 1], writes, panels[p, 2])
@@ -121,7 +137,7 @@ def correlate(height: int, width: int) -> Any:
                         if k + block >= depth:
                             end = min(r + height, pixels)
                             _finish_pixels(y, to, writes, r, end, panels[p, 1], panels[p, 2], finish)
-            start += images * rows
+            start += rows
 
     return kernel(correlate)
 
@@ -142,25 +158,24 @@ def accumulate(height: int, width: int, adjacent: bool) -> Any:
         panels: Any,
         panel: Any,
     ) -> None:
-        band, source, (_, image_step, row_step), reads, writes, steps = plan
+        sizes, source, target, reads, writes, steps = plan
         depth, columns = steps.size, width * lanes(x)
         block = panel.size // columns
         clear(sums, 0, sums.size)
         while start < stop:
-            image, row, images, rows = _next_band(start, stop, band)
-            at = _fill(x, source, scratch, image, row, images, rows)
-            pixels = images * rows * band[1]
+            band = _next_band(start, stop, sizes)
+            at, (to, rows) = _fill(x, source, scratch, band), _results(band, target)
+            pixels = rows * sizes[5]
             tiles = len(panels) * -(-pixels // block) * -(-depth // height)
-            ahead = _following(source, plan[2], image, row, images, rows, tiles)
+            ahead = _following(band, source, target, tiles)
             for p in range(len(panels)):
                 first, count = panels[p, 1], panels[p, 2]
-                grad_at = image * image_step + row * row_step + first
                 for k in range(0, pixels, block):
                     end = min(k + block, pixels)
                     for j in range(0, columns, lanes(x)):
                         total, bias_at = splat(x, 0), rows_at[depth] + first + j
                         for pixel in range(k, end):
-                            g = load(grad, grad_at + writes[pixel] + j, count - j)
+                            g = load(grad, to + first + writes[pixel] + j, count - j)
                             store(panel, (pixel - k) * columns + j, lanes(x), g)
                             total += g
                         store(sums, bias_at, count - j, load(sums, bias_at, count - j) + total)
@@ -177,7 +192,7 @@ def accumulate(height: int, width: int, adjacent: bool) -> Any:
                             right,
                             (sums, first, rows_at, count),
                         )
-            start += images * rows
+            start += rows
 
     return kernel(accumulate)
 
@@ -205,14 +220,13 @@ def correlate_depthwise(
     start: int, stop: int, scratch: Any, x: Any, y: Any, plan: Any, weight: Any, finish: Any
 ) -> None:
     """`correlate` where each channel has one filter of its own. Four pixels at a time keep the CPU's pipeline full."""
-    band, source, (origin, image_step, row_step), reads, writes, steps = plan
-    channels = source[2]
+    sizes, source, target, reads, writes, steps = plan
+    channels = source[0]
     while start < stop:
-        image, row, images, rows = _next_band(start, stop, band)
-        at = _fill(x, source, scratch, image, row, images, rows)
-        to = origin + image * image_step + row * row_step
-        last = images * rows * band[1] - 1
-        ahead = _following(source, plan[2], image, row, images, rows, last // 4 + 1)
+        band = _next_band(start, stop, sizes)
+        at, (to, rows) = _fill(x, source, scratch, band), _results(band, target)
+        last = rows * sizes[5] - 1
+        ahead = _following(band, source, target, last // 4 + 1)
         for p0 in range(0, last + 1, 4):
             ahead = _look_ahead(x, y, ahead)
             p1, p2, p3 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last)
@@ -231,23 +245,20 @@ def correlate_depthwise(
                 store(y, w1, n, finished(s1, w1, c, n, finish))
                 store(y, w2, n, finished(s2, w2, c, n, finish))
                 store(y, w3, n, finished(s3, w3, c, n, finish))
-        start += images * rows
+        start += rows
 
 
 @kernel
 def accumulate_depthwise(start: int, stop: int, scratch: Any, x: Any, grad: Any, plan: Any, sums: Any) -> None:
     """`accumulate` where each channel has one filter of its own, three taps at a time."""
-    band, source, (_, image_step, row_step), reads, writes, steps = plan
-    channels, taps = source[2], steps.size
+    sizes, source, target, reads, writes, steps = plan
+    channels, taps = source[0], steps.size
     clear(sums, 0, sums.size)
     while start < stop:
-        image, row, images, rows = _next_band(start, stop, band)
-        at = _fill(x, source, scratch, image, row, images, rows)
-        grad_at = image * image_step + row * row_step
-        pixels = images * rows * band[1]
-        ahead = _following(
-            source, plan[2], image, row, images, rows, -(-pixels // 32) * -(-channels // lanes(x)) * -(-taps // 3)
-        )
+        band = _next_band(start, stop, sizes)
+        at, (to, rows) = _fill(x, source, scratch, band), _results(band, target)
+        pixels = rows * sizes[5]
+        ahead = _following(band, source, target, -(-pixels // 32) * -(-channels // lanes(x)) * -(-taps // 3))
         for first in range(0, pixels, 32):  # few enough to stay in the first-level cache for all their taps
             for c in range(0, channels, lanes(x)):
                 n = channels - c
@@ -260,7 +271,7 @@ def accumulate_depthwise(start: int, stop: int, scratch: Any, x: Any, grad: Any,
                     )
                     s0 = s1 = s2 = total = splat(x, 0)
                     for p in range(first, min(first + 32, pixels)):
-                        g, r = load(grad, grad_at + writes[p] + c, n), reads[p]
+                        g, r = load(grad, to + writes[p] + c, n), reads[p]
                         s0 = multiply_add(load(scratch, a0 + r, n), g, s0)
                         s1 = multiply_add(load(scratch, a1 + r, n), g, s1)
                         s2 = multiply_add(load(scratch, a2 + r, n), g, s2)
@@ -269,7 +280,7 @@ def accumulate_depthwise(start: int, stop: int, scratch: Any, x: Any, grad: Any,
                     _add_to(sums, (t + 1) * channels + c, n if t + 1 < taps else 0, s1)
                     _add_to(sums, (t + 2) * channels + c, n if t + 2 < taps else 0, s2)
                     _add_to(sums, taps * channels + c, n if t == 0 else 0, total)
-        start += images * rows
+        start += rows
 
 
 @helper

@@ -1,7 +1,8 @@
 """Convolution and its two gradients.
 
 The sum of `grad * conv(x, weight)` is linear in each of `x`, `weight` and `grad`. The three Functions here are its
-three partial derivatives, so the derivative of each is made of the other two, to any order.
+three partial derivatives, so the derivative of each is made of the other two, to any order. They take images or
+volumes, as their geometry says.
 """
 
 from typing import Any
@@ -21,6 +22,10 @@ class _Convolution(Bilinear):
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__.replace("2d", f"{len(self.geometry.axes)}d")
+
     def run(self, reference: Any, images: Plain, *others: Any) -> Any:
         cost = self.geometry.multiply_adds(len(images)) / MULTIPLY_ADDS_PER_COST
         return kernel_for(reference, images, cost)(images, *others, self.geometry)
@@ -33,14 +38,14 @@ class Conv2d(_Convolution):
     def backward(self, call: Call, grad: Value) -> Any:
         """x gets each element of g times its filter, added up where the filter lay
         weight gets each element of g times its window of x, added up
-        bias gets g.sum((0, 2, 3))
+        bias gets g, summed over all axes but that of the channels
         """
         (x, weight, *_), (need_x, need_weight, *need_bias) = call.inputs, call.needs
         x_grad = ConvTranspose2d(self.geometry)(grad, weight) if need_x else None
         if need_weight and not call.is_recorded:  # one pass over `grad` gives both
             return x_grad, *self.run(reference.parameter_gradients, x, grad)
         weight_grad = Conv2dWeightGradient(self.geometry)(x, grad) if need_weight else None
-        return x_grad, weight_grad, grad.sum((0, 2, 3)) if any(need_bias) else None
+        return x_grad, weight_grad, grad.sum((0, *range(2, grad.ndim))) if any(need_bias) else None
 
 
 class ConvTranspose2d(_Convolution):

@@ -1,12 +1,15 @@
 """The tables that tell the convolution kernels where to read and write."""
 
+import itertools
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kaiten.support.types import Plain
 
-from .geometry import Axis, Geometry
+from .geometry import SINGLE, Axis, Geometry
 
 BAND_BYTES = 192 << 10  # a band's input and output should stay in the second-level cache
 FEWEST_PIXELS = 96  # but all the weights are read once for each band, so it must not be too short
@@ -40,7 +43,8 @@ class Sweep(NamedTuple):
 class Plan(NamedTuple):
     tables: tuple[Any, ...]  # as the kernels unpack them
     scratch_size: int  # 0 if the source is read in place
-    rows: int  # of results, in one image
+    rows: int  # of results, in all the planes of one sample
+    columns: int
     taps: Plain  # positions in a flattened kernel
 
 
@@ -65,59 +69,63 @@ def _backward_sweeps(axis: Axis) -> list[Sweep]:
     return sweeps
 
 
-def _plan(rows: Sweep, columns: Sweep, geometry: Geometry, sources: int, targets: int, itemsize: int) -> Plan:
-    """`sources` and `targets` are the numbers of channels that are read and written."""
-    row_bytes = (rows.stride * columns.extent(columns.results) * sources + columns.results * targets) * itemsize
+def _evenly(count: int, most: int) -> int:
+    """The length of the fewest equal pieces, of `most` at most, that cover `count`."""
+    return -(-count // -(-count // max(most, 1)))
+
+
+def _offsets(strides: Any, *positions: Any) -> Plain:
+    """Where in memory each combination of the positions along several axes is."""
+    return np.asarray(sum(stride * grid for stride, grid in zip(strides, np.ix_(*positions))), np.int64).ravel()
+
+
+def _strides(*shape: int) -> list[int]:
+    """Those of a stack of contiguous arrays of this shape, in elements."""
+    return [math.prod(shape[i:]) for i in range(len(shape) + 1)]
+
+
+def _plan(sweeps: Sequence[Sweep], geometry: Geometry, sources: int, targets: int, itemsize: int) -> Plan:
+    """`sources` and `targets` are the numbers of channels that are read and written.
+
+    A band is some rows of one plane, some whole planes of one sample, or some whole samples.
+    """
+    planes, rows, columns = sweeps
+    row_reads = planes.span * rows.stride * columns.extent(columns.results) * sources
+    row_bytes, all_rows = (row_reads + columns.results * targets) * itemsize, planes.results * rows.results
     wanted = min(max(BAND_BYTES // row_bytes, -(-FEWEST_PIXELS // columns.results)), -(-MOST_PIXELS // columns.results))
-    images, band_rows = max(wanted // rows.results, 1), -(-rows.results // -(-rows.results // wanted))
+    samples = max(wanted // all_rows, 1)
+    band = _evenly(planes.results, wanted // rows.results), _evenly(rows.results, wanted), columns.results
 
-    in_place = rows.stays_inside and columns.stays_inside
-    height = rows.source_length if in_place else rows.extent(band_rows)
-    width = columns.source_length if in_place else columns.extent(columns.results)
-    top, left = min(rows.offsets), min(columns.offsets)
-    n, i, j = np.ogrid[:images, :band_rows, : columns.results]
-    reads = ((n * height + i * rows.stride) * width + j * columns.stride) * sources
-    writes = ((n * rows.target_length + i * rows.step) * columns.target_length + j * columns.step) * targets
-    cells = np.add.outer((np.array(rows.offsets) - top) * width, np.array(columns.offsets) - left)
-    steps = np.add.outer(cells * sources, np.arange(sources // geometry.groups))
-
-    row_size = columns.target_length * targets
+    in_place = all(sweep.stays_inside for sweep in sweeps)
+    held = [sweep.source_length if in_place else sweep.extent(count) for sweep, count in zip(sweeps, band)]
+    source, target = _strides(*held, sources), _strides(*(sweep.target_length for sweep in sweeps), targets)
+    reads = _offsets(source, range(samples), *(np.arange(n) * s.stride for s, n in zip(sweeps, band)))
+    writes = _offsets(target, range(samples), *(np.arange(n) * s.step for s, n in zip(sweeps, band)))
+    cells = [np.subtract(sweep.offsets, min(sweep.offsets)) for sweep in sweeps]
+    origin = sum(sweep.first * stride for sweep, stride in zip(sweeps, target[1:]))
+    reach = [(s.source_length, s.stride, s.span, min(s.offsets), n) for s, n in zip(sweeps, held)]
     tables = (
-        (rows.results, columns.results, images, band_rows),
-        (
-            rows.source_length,
-            columns.source_length,
-            sources,
-            rows.stride,
-            rows.span,
-            top,
-            left,
-            height,
-            width,
-            int(in_place),
-        ),
-        (rows.first * row_size + columns.first * targets, rows.target_length * row_size, rows.step * row_size),
-        *(table.astype(np.int64).ravel() for table in (reads, writes, steps)),
+        (planes.results, rows.results, samples, *band),
+        (sources, int(in_place), *reach),
+        (origin, target[0], planes.step * target[1], rows.step * target[2]),
+        reads,
+        writes,
+        _offsets(source[1:], *cells, range(sources // geometry.groups)),
     )
-    taps = np.add.outer(np.array(rows.taps) * geometry.columns.kernel, columns.taps).ravel()
-    return Plan(tables, 0 if in_place else images * height * width * sources, rows.results, taps)
+    taps = _offsets(_strides(geometry.rows.kernel, geometry.columns.kernel), *(sweep.taps for sweep in sweeps))
+    return Plan(tables, 0 if in_place else samples * source[0], all_rows, columns.results, taps)
 
 
 def forward(geometry: Geometry, itemsize: int) -> Plan:
-    rows, columns = map(_forward_sweep, geometry[:2])
-    return _plan(rows, columns, geometry, geometry.channels, geometry.filters, itemsize)
+    sweeps = [_forward_sweep(axis) for axis in (SINGLE, *geometry.axes)[-3:]]
+    return _plan(sweeps, geometry, geometry.channels, geometry.filters, itemsize)
 
 
 def backward(geometry: Geometry, itemsize: int) -> tuple[list[Plan], bool]:
     """The plans for the input gradient, and whether they leave out cells that no filter touches."""
-    plans = [
-        _plan(rows, columns, geometry, geometry.filters, geometry.channels, itemsize)
-        for rows in _backward_sweeps(geometry.rows)
-        for columns in _backward_sweeps(geometry.columns)
-    ]
-    return plans, len(plans) < min(geometry.rows.stride, geometry.rows.length) * min(
-        geometry.columns.stride, geometry.columns.length
-    )
+    phases = itertools.product(*map(_backward_sweeps, (SINGLE, *geometry.axes)[-3:]))
+    plans = [_plan(sweeps, geometry, geometry.filters, geometry.channels, itemsize) for sweeps in phases]
+    return plans, len(plans) < math.prod(min(axis.stride, axis.length) for axis in geometry.axes)
 
 
 def panels(groups: int, sources: int, targets: int, columns: int, group_step: int, column_step: int) -> Plain:
@@ -135,4 +143,4 @@ def panels(groups: int, sources: int, targets: int, columns: int, group_step: in
 
 def weight_offsets(taps: Plain, sources: int, source_step: int) -> Plain:
     """Where in one filter each step of a tile finds its weight. `taps` is that of a plan."""
-    return np.asarray(np.add.outer(taps, np.arange(sources) * source_step), np.int64).ravel()
+    return _offsets((1, source_step), taps, range(sources))

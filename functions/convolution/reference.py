@@ -1,5 +1,7 @@
 """Convolution in plain NumPy: copy every window into a column (im2col), and multiply by the filters."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,41 +12,43 @@ from kaiten.support.types import Plain
 from .geometry import Geometry
 
 
-def _taps(geometry: Geometry) -> Iterator[tuple[int, int, tuple[Any, ...]]]:
-    """For each cell of the kernel, the slice of the padded input that it meets."""
+def _taps(geometry: Geometry) -> Iterator[tuple[slice, ...]]:
+    """For each cell of the kernel, the slices of the padded input that it meets."""
     slices = [
         [slice(o + a.before, o + a.before + (a.outputs - 1) * a.stride + 1, a.stride) for o in a.offsets]
-        for a in geometry[:2]
+        for a in geometry.axes
     ]
-    for i, rows in enumerate(slices[0]):
-        for j, columns in enumerate(slices[1]):
-            yield i, j, (..., rows, columns)
+    return itertools.product(*slices)
 
 
 def _padded_zeros(batch: int, geometry: Geometry, dtype: Any) -> tuple[Plain, Plain]:
     """A blank padded input, and the view of it that leaves the padding out."""
-    rows, columns = geometry[:2]
-    padded = np.zeros((batch, geometry.channels, *[a.before + a.length + a.after for a in (rows, columns)]), dtype)
-    return padded, padded[..., rows.before :, columns.before :][..., : rows.length, : columns.length]
+    padded = np.zeros((batch, geometry.channels, *[a.before + a.length + a.after for a in geometry.axes]), dtype)
+    return padded, padded[..., *[slice(a.before, a.before + a.length) for a in geometry.axes]]
 
 
-def _windows_shape(batch: int, geometry: Geometry) -> tuple[int, ...]:
-    rows, columns = geometry[:2]
-    return batch, geometry.channels, rows.kernel, columns.kernel, rows.outputs, columns.outputs
-
-
-def _im2col(x: Plain, geometry: Geometry) -> Plain:
+def im2col(x: Plain, geometry: Geometry) -> Plain:
+    """Every window of `x`, shaped (N, groups, cells of a window, windows)."""
     padded, inside = _padded_zeros(len(x), geometry, x.dtype)
     inside[...] = x
-    windows = np.empty(_windows_shape(len(x), geometry), x.dtype)
-    for i, j, cells in _taps(geometry):
-        windows[:, :, i, j] = padded[cells]
-    depth, pixels = np.prod(geometry.weight_shape[1:]), np.prod(windows.shape[4:])
-    return windows.reshape(len(x), geometry.groups, depth, pixels)
+    taps, outputs = math.prod(geometry.kernel), geometry.outputs
+    windows = np.empty((len(x), geometry.channels, taps, *outputs), x.dtype)
+    for tap, cells in enumerate(_taps(geometry)):
+        windows[:, :, tap] = padded[..., *cells]
+    return windows.reshape(len(x), geometry.groups, geometry.channels // geometry.groups * taps, math.prod(outputs))
+
+
+def col2im(windows: Plain, geometry: Geometry) -> Plain:
+    """The transpose of `im2col`: add each window up where it lies."""
+    padded, inside = _padded_zeros(len(windows), geometry, windows.dtype)
+    windows = windows.reshape(len(windows), geometry.channels, math.prod(geometry.kernel), *geometry.outputs)
+    for tap, cells in enumerate(_taps(geometry)):
+        padded[..., *cells] += windows[:, :, tap]
+    return inside.copy()
 
 
 def _by_group(grad: Plain, geometry: Geometry) -> Plain:
-    return grad.reshape(len(grad), geometry.groups, geometry.filters // geometry.groups, np.prod(grad.shape[2:]))
+    return grad.reshape(len(grad), geometry.groups, geometry.filters // geometry.groups, math.prod(grad.shape[2:]))
 
 
 def _filters(weight: Plain, geometry: Geometry) -> Plain:
@@ -52,20 +56,16 @@ def _filters(weight: Plain, geometry: Geometry) -> Plain:
 
 
 def forward(x: Plain, weight: Plain, bias: Plain | None, geometry: Geometry) -> Plain:
-    y: Plain = _filters(weight, geometry) @ _im2col(x, geometry)
-    y = y.reshape(len(x), geometry.filters, geometry.rows.outputs, geometry.columns.outputs)
-    return y if bias is None else y + bias[:, None, None]
+    y: Plain = _filters(weight, geometry) @ im2col(x, geometry)
+    y = y if bias is None else y + bias.reshape(geometry.groups, -1, 1)
+    return y.reshape(len(x), geometry.filters, *geometry.outputs)
 
 
 def input_gradient(grad: Plain, weight: Plain, geometry: Geometry) -> Plain:
-    windows = (_filters(weight, geometry).mT @ _by_group(grad, geometry)).reshape(_windows_shape(len(grad), geometry))
-    padded, inside = _padded_zeros(len(grad), geometry, grad.dtype)
-    for i, j, cells in _taps(geometry):
-        padded[cells] += windows[:, :, i, j]
-    return inside.copy()
+    return col2im(_filters(weight, geometry).mT @ _by_group(grad, geometry), geometry)
 
 
 def parameter_gradients(x: Plain, grad: Plain, geometry: Geometry) -> tuple[Plain, Plain]:
     """The gradients of the weight and of the bias."""
-    weight = (_by_group(grad, geometry) @ _im2col(x, geometry).mT).sum(0)
-    return weight.reshape(geometry.weight_shape), grad.sum((0, 2, 3))
+    weight = (_by_group(grad, geometry) @ im2col(x, geometry).mT).sum(0)
+    return weight.reshape(geometry.weight_shape), grad.sum((0, *range(2, grad.ndim)))

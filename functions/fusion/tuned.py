@@ -76,7 +76,7 @@ class Fold(Op):
     def forward(self, call: Call, weight: Plain, bias: Plain, *norm: Plain) -> Any:
         gain, shift, mean, variance = norm
         scale = gain / np.sqrt(variance + self.eps)  # in float64, as the statistics are
-        folded = weight * scale.reshape(-1, 1, 1, 1), (bias - mean) * scale + shift
+        folded = weight * scale.reshape(-1, *[1] * (weight.ndim - 1)), (bias - mean) * scale + shift
         results = tuple(a.astype(weight.dtype) for a in folded)
         if not all(np.isfinite(a).all() for a in results):
             raise Declined

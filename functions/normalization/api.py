@@ -42,6 +42,19 @@ def _per_channel(x: NdArray, weight: NdArray, bias: NdArray) -> NdArray:
     return x * weight.reshape(shape) + bias.reshape(shape)
 
 
+def _running(op: str, x: NdArray, mean: ArrayLike, variance: ArrayLike, training: bool) -> list[NdArray]:
+    """The running statistics, which may both be None in training."""
+    running = []
+    if not training or mean is not None or variance is not None:
+        for name, value in [("running_mean", mean), ("running_var", variance)]:
+            if not isinstance(value, NdArray | np.ndarray) and (training or value is None):
+                raise TypeError(f"{op}: {name} must be an array, got {type(value).__name__}")
+            running.append(_shaped(op, name, value, x.shape[1:2], x))
+            if running[-1].requires_grad or running[-1].dtype.kind != "f":
+                raise TypeError(f"{op}: {name} must be an untracked array of floats")
+    return running
+
+
 @composite
 def batch_norm(
     x: ArrayLike,
@@ -67,14 +80,7 @@ def batch_norm(
     if x.ndim < 2:
         raise ValueError(f"{op}: needs an input shaped (N, C, ...), got {x.shape}")
     weight, bias = _affine(op, x, weight, bias, x.shape[1:2])
-    running = []
-    if not training or running_mean is not None or running_var is not None:
-        for name, value in [("running_mean", running_mean), ("running_var", running_var)]:
-            if not isinstance(value, NdArray | np.ndarray) and (training or value is None):
-                raise TypeError(f"{op}: {name} must be an array, got {type(value).__name__}")
-            running.append(_shaped(op, name, value, x.shape[1:2], x))
-            if running[-1].requires_grad or running[-1].dtype.kind != "f":
-                raise TypeError(f"{op}: {name} must be an untracked array of floats")
+    running = _running(op, x, running_mean, running_var, training)
     if not x.size:
         return _per_channel(x, weight, bias)
     if not training:
@@ -87,6 +93,46 @@ def batch_norm(
     if running:
         _move_towards(running[0], running[1], mean.detach(), variance.detach(), momentum, count / (count - 1))
     return y
+
+
+@composite
+def instance_norm(
+    x: ArrayLike,
+    running_mean: ArrayLike = None,
+    running_var: ArrayLike = None,
+    weight: ArrayLike = None,
+    bias: ArrayLike = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> NdArray:
+    """`batch_norm` of each sample of (N, C, L, ...) by itself.
+
+    Running statistics, if given, move towards the mean of the samples' own. Without `use_input_stats` they are used.
+
+    >>> F.instance_norm([[[1.0, 3.0]], [[10.0, 50.0]]], eps=0)
+    NdArray([[[-1.,  1.]],
+    <BLANKLINE>
+             [[-1.,  1.]]])
+    """
+    op = "instance_norm"
+    x, eps = real(op, x), number(op, "eps", eps, 0)
+    if x.ndim < 3:
+        raise ValueError(f"{op}: needs an input shaped (N, C, L, ...), got {x.shape}")
+    weight, bias = _affine(op, x, weight, bias, x.shape[1:2])
+    running = _running(op, x, running_mean, running_var, use_input_stats)
+    if not (use_input_stats and x.size):
+        return batch_norm(x, running_mean, running_var, weight, bias, use_input_stats, eps=eps)
+
+    (samples, channels), count, momentum = x.shape[:2], math.prod(x.shape[2:]), number(op, "momentum", momentum)
+    if count == 1:
+        raise ValueError(f"{op}: needs more than one value in each channel of a sample, got input {x.shape}")
+    columns = x.reshape(samples, channels, count).transpose(2, 0, 1).reshape(count, samples * channels)
+    y, *statistics = BatchNorm(eps)(columns, np.tile(weight, samples), np.tile(bias, samples))
+    if running:
+        mean, variance = (each.detach().reshape(samples, channels).mean(0) for each in statistics)
+        _move_towards(running[0], running[1], mean, variance, momentum, count / (count - 1))
+    return asarray(y.reshape(count, samples, channels).transpose(1, 2, 0).reshape(x.shape))
 
 
 @composite

@@ -13,8 +13,8 @@ from kaiten.guards.arguments import integer, number
 from kaiten.support.types import ArrayLike, Plain
 
 from . import reference, windows
+from .images import Images
 from .ops import Average, Pick
-from .sliding import Images
 
 
 def pooling_sequence(input_length: int, output_length: int, pseudo_random: bool = False, *, rng: Seed = None) -> Plain:

@@ -35,6 +35,12 @@ class Windows(NamedTuple):
         cells = np.arange(self.length)
         return np.searchsorted(self.stops, cells, "right"), np.searchsorted(self.starts, cells, "right")
 
+    def repeated(self, times: int) -> "Windows":
+        """The same windows in each of several such axes, laid end to end."""
+        shifts = self.length * np.arange(times)[:, None]
+        starts, stops = (self.starts + shifts).ravel(), (self.stops + shifts).ravel()
+        return Windows(starts, stops, self.step, self.length * times, np.tile(self.divisors, times))
+
 
 def between(starts: Plain, stops: Plain, length: int) -> Windows:
     """Windows that average over the cells they have."""

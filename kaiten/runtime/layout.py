@@ -22,13 +22,13 @@ def contiguous(a: Plain) -> Plain:
 
 
 def channels_last(images: Plain) -> Plain:
-    """A contiguous (N, H, W, C) array of (N, C, H, W) images."""
-    return contiguous(images.transpose(0, 2, 3, 1))
+    """A contiguous (N, ..., C) array of (N, C, ...) images or volumes."""
+    return contiguous(np.moveaxis(images, 1, -1))
 
 
 def channels_first(images: Plain) -> Plain:
-    """An (N, C, H, W) view of (N, H, W, C) images."""
-    return images.transpose(0, 3, 1, 2)
+    """An (N, C, ...) view of (N, ..., C) images or volumes."""
+    return np.moveaxis(images, -1, 1)
 
 
 def map_elements(

@@ -16,8 +16,8 @@ widths = st.sampled_from([1, 1, 2, 3, 8, 16, 17, 31, 48, 50, 70])
 
 
 def check_kernels(geometry, batch, dtype):
-    x = normal(batch, geometry.channels, geometry.rows.length, geometry.columns.length, dtype=dtype)
-    grad = normal(batch, geometry.filters, geometry.rows.outputs, geometry.columns.outputs, seed=1, dtype=dtype)
+    x = normal(batch, geometry.channels, *geometry.lengths, dtype=dtype)
+    grad = normal(batch, geometry.filters, *geometry.outputs, seed=1, dtype=dtype)
     weight, bias = normal(*geometry.weight_shape, seed=2, dtype=dtype), normal(geometry.filters, dtype=dtype)
 
     def results(module, dtype):
@@ -40,6 +40,31 @@ def check_kernels(geometry, batch, dtype):
 def test_kernels_match_the_reference(kernels, dtype, rows, columns, channels, filters, groups, batch):
     assume(rows.outputs > 0 and columns.outputs > 0 and groups * channels * filters < 5000)
     check_kernels(Geometry(rows, columns, channels * groups, filters * groups, groups), batch, dtype)
+
+
+short_axes = st.builds(Axis, *(st.integers(*bounds) for bounds in [(1, 7), (1, 3), (1, 3), (1, 2), (0, 3), (0, 3)]))
+
+
+@settings(max_examples=150)
+@given(st.tuples(*[short_axes] * 3), widths, widths, st.sampled_from([1, 1, 2, 11]), st.integers(1, 4))
+def test_kernels_match_the_reference_on_volumes(kernels, axes, channels, filters, groups, batch):
+    assume(all(axis.outputs > 0 for axis in axes) and groups * channels * filters < 1000)
+    check_kernels(Geometry.along(axes, channels * groups, filters * groups, groups), batch, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "channels", "filters", "groups", "batch"),
+    [
+        ((5, 50, 50), 1, 1, 1, 16, 1, 2),
+        ((4, 40, 40), 1, 0, 3, 8, 1, 3),
+        ((23, 14, 14), 2, 1, 20, 9, 1, 2),
+        ((19, 9, 9), 1, 1, 40, 40, 40, 2),
+        ((2, 3, 2), 1, 1, 5, 4, 1, 300),
+    ],
+)
+def test_bands_of_rows_planes_and_volumes(kernels, size, stride, padding, channels, filters, groups, batch):
+    axes = [Axis(n, 3, stride, 1, padding, padding) for n in size]
+    check_kernels(Geometry.along(axes, channels, filters, groups), batch, np.float32)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +164,15 @@ def test_winograds_method_matches_the_reference(always_winograd, rows, columns, 
     geometry = Geometry(rows, columns, channels, filters, 1)
     assert winograd.pays(geometry, batch, np.dtype(np.float32))
     check_kernels(geometry, batch, np.float32)
+
+
+@settings(max_examples=60)
+@given(short_axes, small_axes, small_axes, widths, widths)
+def test_winograds_method_on_volumes(always_winograd, planes, rows, columns, channels, filters):
+    geometry = Geometry(rows, columns, channels, filters, 1, planes._replace(stride=1))
+    assume(min(geometry.outputs) > 0 and 1 < channels * filters < 1000)
+    assert winograd.pays(geometry, 3, np.dtype(np.float32))
+    check_kernels(geometry, 3, np.float32)
 
 
 @pytest.mark.parametrize(("size", "channels"), [(16, 32), (8, 128)])

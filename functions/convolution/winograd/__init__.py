@@ -7,4 +7,6 @@ With d a patch and g a filter, the cell is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A, whe
     Aᵀ = [[1, 1, 1, 0], [0, 1, -1, -1]]
 
 Summed over the channels, each of the 16 products is a matrix product. Its operands lie in 16 *planes*.
+
+A volume is a stack of images, each of which reads several images of the input as if they were more channels.
 """

@@ -1,7 +1,8 @@
 """The kernels. Those on images take a range of all the cells, a block at a time, whose planes stay in the cache.
 
-A `grid` is the number of cells down and across an image, and the padding above and to the left of it. Differences of
-infinities are NaNs, so a kernel declines a result that is not finite.
+A `grid` is the number of cells down and across an image, the padding above and to the left of it, and a `stack`: the
+numbers of images in a volume of the input and of the result, and the kernel, dilation and padding along them.
+Differences of infinities are NaNs, so a kernel declines a result that is not finite.
 """
 
 import functools
@@ -61,14 +62,27 @@ def _fetch_below(images: Any, at: int) -> None:
         prefetch(images, at + row * images.shape[2] * step + step)
 
 
-@kernel
-def _transform_patches(x: Any, first: int, count: int, grid: Any, planes: Any, pitch: int) -> None:
+@helper
+def _source(image: int, tap: int, stack: Any) -> int:
+    """The image of the input that an image of the result meets with one tap, or -1 for padding."""
+    inputs, outputs, _, dilation, before = stack
+    volume, place = divmod(image, outputs)
+    place += tap * dilation - before
+    return int(volume * inputs + place) if 0 <= place < inputs else -1
+
+
+@helper
+def _transform_tap(x: Any, first: int, count: int, grid: Any, tap: int, planes: Any, pitch: int) -> None:
     _, height, width, channels = x.shape
     (image, row, column), plane, down = _corner(first, grid), planes.shape[1], width * channels
+    source = _source(image, tap, grid[4])
     for t in range(count):
-        i, j = row - grid[2], column - grid[3]
+        if row == 0 == column:
+            source = _source(image, tap, grid[4])
+        i, j = row - grid[2] if source >= 0 else -4, column - grid[3]  # a patch above the image is all zeros
         for k in range(0, channels, lanes(x)):
-            at, n, to = ((image * height + i) * width + j) * channels + k, channels - k, t * pitch + k
+            at, n = ((source * height + i) * width + j) * channels + k, channels - k
+            to = t * pitch + tap * channels + k
             _fetch_below(x, at + 6 * down)
             a, b = _patch_row(x, at, n, i, j), _patch_row(x, at + down, n, i + 1, j)
             c, d = _patch_row(x, at + 2 * down, n, i + 2, j), _patch_row(x, at + 3 * down, n, i + 3, j)
@@ -77,6 +91,12 @@ def _transform_patches(x: Any, first: int, count: int, grid: Any, planes: Any, p
             _store_column(planes, to + 2 * plane, 4 * plane, a[2] - c[2], b[2] + c[2], c[2] - b[2], b[2] - d[2])
             _store_column(planes, to + 3 * plane, 4 * plane, a[3] - c[3], b[3] + c[3], c[3] - b[3], b[3] - d[3])
         image, row, column = _next_corner(image, row, column, grid)
+
+
+@kernel
+def _transform_patches(x: Any, first: int, count: int, grid: Any, planes: Any, pitch: int) -> None:
+    for tap in range(grid[4][2]):  # in order, since the last vector of each runs over into the next
+        _transform_tap(x, first, count, grid, tap, planes, pitch)
 
 
 @helper

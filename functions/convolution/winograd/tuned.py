@@ -1,5 +1,6 @@
-"""When the method pays, and its launches. Images are (N, H, W, C) and contiguous."""
+"""When the method pays, and its launches. Images are (N, H, W, C), volumes (N, D, H, W, C), and both are contiguous."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from kaiten.runtime.tile import ADJACENT_SHAPES, choose_shape, time_per_step
 from kaiten.runtime.vectors import VECTOR_BYTES
 from kaiten.support.types import Plain
 
-from ..geometry import Geometry
+from ..geometry import SINGLE, Axis, Geometry
 from . import kernels
 
 LANES = VECTOR_BYTES // 4
@@ -28,19 +29,36 @@ def _whole(count: int, unit: int) -> int:
 
 def pays(geometry: Geometry, batch: int, dtype: np.dtype[Any]) -> bool:
     """Never in float64, which is where people look for the last digits."""
-    rows, columns, channels, filters, groups = geometry
-    if dtype != np.float32 or groups > 1 or any(axis[1:4] != (3, 1, 1) or axis.before > 2 for axis in (rows, columns)):
+    (stack, rows, columns), (channels, filters, groups) = (SINGLE, *geometry.axes)[-3:], geometry[2:5]
+    if dtype != np.float32 or groups > 1 or stack.stride > 1:
         return False
-    cells, step = batch * -(-rows.outputs // 2) * -(-columns.outputs // 2), channels * time_per_step(filters, 4)
-    transforms = TRANSFORM_TIME * (_whole(channels, LANES) + _whole(filters, LANES)) / LANES
+    if any(axis[1:4] != (3, 1, 1) or axis.before > 2 for axis in (rows, columns)):
+        return False
+    images, step = batch * stack.outputs, stack.kernel * channels * time_per_step(filters, 4)
+    cells = images * -(-rows.outputs // 2) * -(-columns.outputs // 2)
+    transforms = TRANSFORM_TIME * (stack.kernel * _whole(channels, LANES) + _whole(filters, LANES)) / LANES
     return (
-        cells * (16 * step + transforms) + FILTER_TIME * step < 0.9 * 9 * batch * rows.outputs * columns.outputs * step
+        cells * (16 * step + transforms) + FILTER_TIME * step < 0.9 * 9 * images * rows.outputs * columns.outputs * step
     )
 
 
-def _grid(y: Plain, padding: tuple[int, int]) -> tuple[tuple[int, ...], int]:
-    rows, columns = (-(-length // 2) for length in y.shape[1:3])
-    return (rows, columns, *padding), len(y) * rows * columns
+def taps(geometry: Geometry) -> Plain:
+    """The cells of a flattened kernel, in the order that `transformed` wants."""
+    return np.arange(np.prod(geometry.kernel)).reshape(-1, 9).T.ravel()
+
+
+def _images(x: Plain) -> Plain:
+    return x.reshape(-1, *x.shape[-3:])
+
+
+def _grid(x: Plain, axes: Sequence[Axis]) -> tuple[tuple[Any, ...], int, int, int]:
+    """The grid, the number of cells, the number of channels that each reads, and the room that those take."""
+    (stack, rows, columns), channels = (SINGLE, *axes)[-3:], x.shape[-1]
+    down, across = -(-rows.outputs // 2), -(-columns.outputs // 2)
+    along = stack.length, stack.outputs, stack.kernel, stack.dilation, stack.before
+    pitch = _whole((stack.kernel - 1) * channels + _whole(channels, LANES), LANES)
+    cells = len(x) * stack.outputs * down * across
+    return (down, across, rows.before, columns.before, along), cells, stack.kernel * channels, pitch
 
 
 def _planes(size: int) -> PerPart:
@@ -65,25 +83,27 @@ def transformed(by_tap: Plain, weight: Plain) -> Plain:
     return packed
 
 
-def correlate(x: Plain, packed: Plain, padding: tuple[int, int], y: Plain, finish: Any) -> None:
-    (grid, cells), channels, (height, width, columns) = _grid(y, padding), x.shape[3], choose_shape(y.shape[3], 4)
-    block, pitches = _whole(BLOCK, height), (_whole(channels, LANES), packed.shape[1] * columns)
+def correlate(x: Plain, packed: Plain, axes: Sequence[Axis], y: Plain, finish: Any) -> None:
+    (grid, cells, channels, pitch), (height, width, columns) = _grid(x, axes), choose_shape(y.shape[-1], 4)
+    block, pitches = _whole(BLOCK, height), (pitch, packed.shape[1] * columns)
     tables = table((_steps(block, pitches[0]), _steps(channels), _steps(block, pitches[1])))
     scratch, cost = [_planes(block * pitch) for pitch in pitches], cells * packed.size / MULTIPLY_ADDS_PER_COST
-    launch(kernels.correlate(height, width), cells, cost, x, packed, grid, tables, *scratch, y, finish)
+    launch(
+        kernels.correlate(height, width), cells, cost, _images(x), packed, grid, tables, *scratch, _images(y), finish
+    )
 
 
-def parameter_gradients(x: Plain, grad: Plain, padding: tuple[int, int]) -> tuple[Plain, Plain]:
-    """That of the weight is (3, 3, channels, filters)."""
-    (grid, cells), channels, filters = _grid(grad, padding), x.shape[3], grad.shape[3]
+def parameter_gradients(x: Plain, grad: Plain, axes: Sequence[Axis]) -> tuple[Plain, Plain]:
+    """That of the weight is (3, 3, kd, channels, filters), where kd is 1 for images."""
+    (grid, cells, channels, pitch), filters = _grid(x, axes), grad.shape[-1]
     height, width, columns = choose_shape(filters, 4)
     height = ADJACENT_SHAPES[1] if width == 1 else height
     # The last tile may read beyond a patch's channels. What that gives goes to rows of the sums that are never used.
-    rows, pitches = _whole(channels, height), (_whole(channels, LANES), _whole(filters, columns))
+    rows, pitches = _whole(channels, height), (pitch, _whole(filters, columns))
     tables = table((_steps(rows), _steps(BLOCK, pitches[0]), _steps(rows, pitches[1])))
     scratch, sums = [_planes(BLOCK * pitch) for pitch in pitches], PerPart((16 * rows + 2, pitches[1]), x.dtype)
     cost = cells * 16 * channels * filters / MULTIPLY_ADDS_PER_COST
-    launch(kernels.accumulate(height, width), cells, cost, x, grad, grid, tables, *scratch, sums)
+    launch(kernels.accumulate(height, width), cells, cost, _images(x), _images(grad), grid, tables, *scratch, sums)
     weight, size = empty((3, 3, channels, filters), x.dtype), 16 * rows * pitches[1]
     launch(kernels.restore_filters, channels, size, total(sums, 0, size).reshape(16, rows, -1), weight)
-    return weight, total(sums, size, filters)
+    return weight.reshape(3, 3, -1, x.shape[-1], filters), total(sums, size, filters)

@@ -27,10 +27,13 @@ _PURE = re.compile(
         |generic|object_|str_)
     | numpy\.(linalg|fft|polynomial|ma|exceptions|lib\.(stride_tricks|_index_tricks_impl))\..+
     | scipy\.(special|linalg|fft|signal|ndimage|interpolate|integrate|constants|spatial\.distance)\..+
-    | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr)\..+ | scipy\._lib\._sparse\..+
+    | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr|construct|extract)\..+ | scipy\._lib\._sparse\..+
+    | scipy\.sparse\.linalg\._(dsolve\.linsolve|isolve\.\w+|norm)\..+
+    | scipy\.stats\._(axis_nan_policy|stats_py|entropy|variation)\..+ | scipy\.stats\._morestats\.boxcox
+    | scipy\._lib\._util\.wrapper
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
-    | kaiten\.(random|distributions)\..+
+    | kaiten\.(random|distributions)\..+ | kaiten\.scipy\._mirror\.dispatch
     | kaiten\.training\.history\.History | kaiten\.distributed\.data_parallel\.DataParallel
     """,
     re.VERBOSE,
@@ -51,6 +54,7 @@ PRYING_FIELD = re.compile(r"\{[^}:!]*([.%{]|$)")  # as in "{0.gain}", or in a pi
 LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "__annotations__", "gi_frame", "tb_frame"}
 # What libraries read on the code's behalf. The last two are those of an event that is given to `solve_ivp`.
 READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "optimizer", "dtype", "_make", "terminal", "direction"}
+READ_BY_LIBRARIES |= {"_hooks"}  # so that a hook which is added after a recording is seen
 READING_SETTINGS = {"get_lr", "get_last_lr"}  # these read an optimizer's `param_groups`
 
 # Classes that read their instances' attributes only in methods that must be called by name, such as `parameters`.

@@ -94,6 +94,8 @@ class Batching(Shadowing):
     def __init__(self, size: int, randomness: str) -> None:
         super().__init__()
         self.size, self.randomness = size, randomness
+        # By id, the memory of arrays made inside the function for it to fill. They may start to vary over the batch.
+        self.blanks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def mapped(self, example: NdArray, shadow: NdArray) -> NdArray:
         """Make `example` stand for all of `shadow`."""
@@ -121,10 +123,11 @@ class Batching(Shadowing):
         if all(shadow is None for shadow in shadows):
             return self.below.apply(op, inputs)
         is_write = hasattr(op, "change")
-        if is_write and shadows[0] is None and not private_writes.get():
+        if is_write and shadows[0] is None and not (private_writes.get() or id(unwrap(inputs[0])) in self.blanks):
             raise MappedError(
                 "a mapped value is written into an array that is the same for every example",
-                "Make that array from a mapped one, as in np.zeros_like(x, shape=...), or write y = y + x for y += x",
+                "Make that array from a mapped one, as in np.zeros_like(x, shape=...), or with kaiten.numpy's zeros; or "
+                "write y = y + x for y += x",
             )
         if is_write:
             shadows[0] = self.spread(inputs[0])
@@ -237,7 +240,7 @@ class Batching(Shadowing):
             raise MappedError(
                 f"{how} takes the numbers of one example out of a mapped value",
                 "Keep it an NdArray: use np.stack for np.array, kt.array(table)[i] for table[i], and assign into "
-                "np.zeros_like(x) rather than np.zeros(n)",
+                "np.zeros_like(x) rather than np.zeros(n). kaiten.numpy's array and zeros do work here",
             )
 
     def effect(self, what: str, target: Any = None) -> None:

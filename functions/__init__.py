@@ -17,39 +17,62 @@ from .activation.rectifiers import leaky_relu, prelu, relu, relu6, threshold
 from .activation.smooth import bnll, elu, gelu, power, sigmoid, silu, softplus, tanh
 from .activation.softmax import log_softmax, logsumexp, softmax
 from .attention.api import scaled_dot_product_attention
-from .convolution.api import conv1d, conv2d, conv_transpose2d
-from .dropout import dropout, dropout2d
+from .convolution.api import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
+from .convolution.unfolding import fold, unfold
+from .dropout import dropout, dropout1d, dropout2d, dropout3d
 from .eltwise import Eltwise
 from .embedding import embedding
 from .interpolation import interpolate
 from .linear import inner_product, linear
 from .loss.classification import cross_entropy, nll_loss, softmax_loss
 from .loss.regression import binary_cross_entropy_with_logits, euclidean_loss, huber_loss, kl_div, l1_loss, mse_loss
-from .normalization.api import batch_norm, group_norm, layer_norm, local_response_norm
+from .normalization.api import batch_norm, group_norm, instance_norm, layer_norm, local_response_norm
 from .pooling.fractional import fractional_avg_pool2d, fractional_max_pool2d, pooling_sequence
-from .pooling.resizing import adaptive_avg_pool2d, max_unpool2d
-from .pooling.sliding import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d, stochastic_pool2d
+from .pooling.resizing import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
+)
+from .pooling.sliding import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d, stochastic_pool2d
 from .recurrent.api import gru, lstm, rnn
 from .reshaping import flatten, transpose
 
 __all__ = [
     "Eltwise",
+    "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "binary_cross_entropy_with_logits",
     "bnll",
     "conv1d",
     "conv2d",
+    "conv3d",
+    "conv_transpose1d",
     "conv_transpose2d",
+    "conv_transpose3d",
     "cross_entropy",
     "dropout",
+    "dropout1d",
     "dropout2d",
+    "dropout3d",
     "elu",
     "embedding",
     "euclidean_loss",
     "flatten",
+    "fold",
     "fractional_avg_pool2d",
     "fractional_max_pool2d",
     "gelu",
@@ -57,6 +80,7 @@ __all__ = [
     "gru",
     "huber_loss",
     "inner_product",
+    "instance_norm",
     "interpolate",
     "kl_div",
     "l1_loss",
@@ -69,7 +93,10 @@ __all__ = [
     "lstm",
     "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
+    "max_unpool1d",
     "max_unpool2d",
+    "max_unpool3d",
     "mse_loss",
     "nll_loss",
     "pooling_sequence",
@@ -88,6 +115,7 @@ __all__ = [
     "tanh",
     "threshold",
     "transpose",
+    "unfold",
 ]
 
 if not _typing.TYPE_CHECKING:

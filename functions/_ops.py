@@ -15,7 +15,7 @@ from .numpy_api.picking import Diagonal
 from .numpy_api.reductions import Cumsum, Extreme, Mean, Prod, Radius, Sum
 from .numpy_api.selection import Round, Where
 from .operators.arithmetic import Ufunc
-from .operators.dispatch import CONSTANT
+from .operators.dispatch import CONSTANT, apply_function
 from .operators.indexing import GetItem, Index, SetItem, Write, added, assigned
 from .operators.matmul import MatMul
 from .operators.shapes import BroadcastTo, Copy, Reshape, Stack, Transpose
@@ -66,6 +66,7 @@ __all__ = [
     "Where",
     "Write",
     "added",
+    "apply_function",
     "assigned",
     "count_windows",
     "reports",

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray
-from ..core.table import FUNCTIONS, METHODS
+from ..core.interpreter import mode
+from ..core.table import FUNCTIONS
+from ..functions import _ops as ops
 from ..support.extras import require
 from ..support.trees import leaves
 
@@ -45,7 +47,7 @@ def _dispatching(function: Any, module: str, name: str) -> Any:
     @functools.wraps(function)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
         if any(isinstance(x, NdArray) for x in leaves((args, kwargs))):
-            return METHODS["function"](function, (), args, kwargs)
+            return mode.get().call(dispatch, lambda *xs, **named: ops.apply_function(function, xs, named), args, kwargs)
         return function(*args, **kwargs)
 
     dispatch.__module__, dispatch.__qualname__ = module, name  # where pickle will look for it

@@ -98,7 +98,7 @@ def test_forward_mode_against_reverse(row, monkeypatch):
         normal(*x.shape, seed=7) + (1j * normal(*x.shape, seed=8) if x.dtype.kind == "c" else 0) for x in row.inputs
     ]
     if not any(np.isnan(x).any() for x in row.inputs) and "outer_square" not in row.expression:
-        monkeypatch.setattr(derivatives, "Run", None)  # so there is no tape to fall back on
+        monkeypatch.setattr(derivatives.Run, "push", None)  # so there is no tape to fall back on
     for tangent, blocks in zip(kt.jvp(f, row.inputs, directions)[1], reverse, strict=True):
         close(tangent, sum(np.tensordot(b.conj(), v, v.ndim).real for b, v in zip(blocks, directions)))
 

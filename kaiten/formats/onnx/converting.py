@@ -147,7 +147,7 @@ class Conversion:
         if all(a is first or np.array_equal(a, first, equal_nan=True) for a in arrays):
             return g.constant(first, name=name)
         core = first[tuple(slice(1 if isinstance(n, Size) else None) for n in shape)]
-        if first.size and all((a == a.flat[0]).all() for a in arrays):
+        if all(a.size and (a == a.flat[0]).all() for a in arrays):
             core = g.cast(self.merge([a.flat[0] for a in arrays]), first.dtype)
         if isinstance(core, Tensor) or (first.size and all((a == core).all() for a in arrays)):
             return Tensor(g.Expand(g.cast(core, first.dtype), g.integers(shape)), shape, first.dtype)

@@ -1,4 +1,4 @@
-"""Optimizers, learning-rate schedules and gradient clipping, with PyTorch's arguments and formulas."""
+"""Optimizers, schedules, weight averaging and gradient clipping, with PyTorch's arguments and formulas."""
 
 if __name__ != "kaiten.optimizers":  # under a second name, its kernels would spoil Numba's cache for the first
     raise ImportError("import this package as kaiten.optimizers")
@@ -6,27 +6,46 @@ if __name__ != "kaiten.optimizers":  # under a second name, its kernels would sp
 from .adadelta import Adadelta
 from .adagrad import Adagrad
 from .adam import Adam, AdamW
+from .adam_relatives import Adamax, NAdam, RAdam
+from .averaging import AveragedModel, get_ema_avg_fn, update_bn
 from .base import Optimizer
 from .clipping import clip_grad_norm, clip_grad_value
+from .lbfgs import LBFGS
+from .muon import Muon
+from .phases import SWALR, ConstantLR, CosineAnnealingWarmRestarts, LambdaLR, LinearLR, SequentialLR
 from .rmsprop import RMSprop
 from .schedules import CosineAnnealingLR, ExponentialLR, LRScheduler, MultiStepLR, OneCycleLR, ReduceLROnPlateau, StepLR
 from .sgd import SGD
 
 __all__ = [
+    "LBFGS",
     "SGD",
+    "SWALR",
     "Adadelta",
     "Adagrad",
     "Adam",
     "AdamW",
+    "Adamax",
+    "AveragedModel",
+    "ConstantLR",
     "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
     "ExponentialLR",
     "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
     "MultiStepLR",
+    "Muon",
+    "NAdam",
     "OneCycleLR",
     "Optimizer",
+    "RAdam",
     "RMSprop",
     "ReduceLROnPlateau",
+    "SequentialLR",
     "StepLR",
     "clip_grad_norm",
     "clip_grad_value",
+    "get_ema_avg_fn",
+    "update_bn",
 ]

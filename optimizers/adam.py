@@ -9,7 +9,17 @@ from kaiten.support.types import Plain
 from .base import Group, Optimizer, Parameters, State, count_step, slot
 
 
-class Adam(Optimizer):
+class WithMoments(Optimizer):
+    """An optimizer whose `betas` are the decays of two running means."""
+
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
+        if np.shape(group["betas"]) != (2,) or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), got {group['betas']}")
+        group["betas"] = tuple(map(float, group["betas"]))
+
+
+class Adam(WithMoments):
     """`p -= lr * m / (sqrt(v) + eps)`, where `m` and `v` are unbiased running means of the gradient and of its square.
 
     With `amsgrad`, `v` is the largest so far.
@@ -27,12 +37,6 @@ class Adam(Optimizer):
         amsgrad: bool = False,
     ) -> None:
         super().__init__(params, dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad))
-
-    def _check_settings(self, group: Group) -> None:
-        super()._check_settings(group)
-        if np.shape(group["betas"]) != (2,) or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), got {group['betas']}")
-        group["betas"] = tuple(map(float, group["betas"]))
 
     def _factors(self, group: Group, t: int) -> tuple[float, ...]:
         """The numbers in update number `t`. Both bias corrections are folded into the rate and eps."""

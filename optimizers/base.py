@@ -22,7 +22,10 @@ Group = dict[str, Any]
 State = dict[str, Any]
 
 _WITH_KERNELS = f"{__package__}.adam", f"{__package__}.sgd"
-_NON_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "lr_decay", "alpha", "initial_accumulator_value")
+_NON_NEGATIVE = (
+    *("lr", "eps", "weight_decay", "momentum", "momentum_decay", "lr_decay", "alpha", "initial_accumulator_value"),
+    *("tolerance_grad", "tolerance_change"),
+)
 
 
 class Optimizer:
@@ -143,8 +146,11 @@ class Optimizer:
         """What one of kaiten's own optimizers keeps for each parameter with these settings."""
         state: State = {}
         if type(self).__module__.startswith("kaiten."):
-            self.update(np.ones(1), np.ones(1), state, group)
+            self.update(np.ones((1, 1)), np.ones((1, 1)), state, group)
         return set(state)
+
+    def _state_shape(self, p: NdArray) -> tuple[int, ...]:
+        return (*p.shape, 2) if p.dtype.kind == "c" else p.shape
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with the parameters numbered in order."""
@@ -177,7 +183,7 @@ class Optimizer:
                     f"{where}: there is state for parameter {index!r}, but only {len(parameters)} parameters"
                 )
             p = parameters[index]
-            shape = (*p.shape, 2) if p.dtype.kind == "c" else p.shape
+            shape = self._state_shape(p)
             if saved and (missing := required[index] - set(saved)):
                 raise ValueError(f"{where}: the state of parameter {index} lacks {sorted(missing)}")
             state[p] = dict(saved)

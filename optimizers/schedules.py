@@ -17,19 +17,27 @@ from .base import Optimizer
 
 
 class LRScheduler:
-    """The base of all schedules. A subclass defines `get_lr`, and keeps its settings in attributes."""
+    """The base of all schedules. A subclass defines `get_lr`, and keeps its settings in attributes.
+
+    `last_epoch` goes on after that step, from the rates that the optimizer has loaded.
+    """
 
     per_batch = False  # whether `kt.fit` steps it after each batch, and not after each epoch
     _per_group: tuple[str, ...] = ()  # the attributes that list a setting for each parameter group
+    _unsaved: tuple[str, ...] = ("optimizer",)
 
-    def __init__(self, optimizer: Optimizer) -> None:
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__}: needs an optimizer, got {type(optimizer).__name__}")
+        if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
+            raise ValueError(f"{type(self).__name__}: with last_epoch, load the optimizer's state first")
         interpreter.get().effect("a schedule is made")
         self.optimizer = optimizer
         self.base_lrs: list[float] = []
         self._adopt_groups()
-        self.last_epoch = 0  # how many steps have been made
+        self.last_epoch = (
+            integer(type(self).__name__, "last_epoch", last_epoch, -1) + 1
+        )  # how many steps have been made
         self._set(self.get_lr())
 
     def get_lr(self) -> list[float]:
@@ -74,7 +82,7 @@ class LRScheduler:
     def state_dict(self) -> dict[str, Any]:
         """The settings, the position and each group's present rate."""
         self._adopt_groups()
-        state = {name: value for name, value in vars(self).items() if name != "optimizer"}
+        state = {name: value for name, value in vars(self).items() if name not in self._unsaved}
         return copy.deepcopy(state | {"group_lrs": self.get_last_lr()})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -99,9 +107,9 @@ class StepLR(LRScheduler):
     [0.5]
     """
 
-    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self.step_size, self.gamma = integer("StepLR", "step_size", step_size, 1), number("StepLR", "gamma", gamma, 0)
-        super().__init__(optimizer)
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma if self.last_epoch and not self.last_epoch % self.step_size else 1)
@@ -110,10 +118,12 @@ class StepLR(LRScheduler):
 class MultiStepLR(LRScheduler):
     """Multiplies the rate by `gamma` at each of the `milestones`."""
 
-    def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         self.milestones = [integer("MultiStepLR", "each milestone", step, 0) for step in milestones]
         self.gamma = number("MultiStepLR", "gamma", gamma, 0)
-        super().__init__(optimizer)
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma ** self.milestones.count(self.last_epoch))
@@ -122,15 +132,15 @@ class MultiStepLR(LRScheduler):
 class ExponentialLR(LRScheduler):
     """Multiplies the rate by `gamma` at every step."""
 
-    def __init__(self, optimizer: Optimizer, gamma: float) -> None:
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = number("ExponentialLR", "gamma", gamma, 0)
-        super().__init__(optimizer)
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma if self.last_epoch else 1)
 
 
-def _half_cosine(progress: float) -> float:
+def half_cosine(progress: float) -> float:
     """Falls from 1 to 0 as `progress` goes from 0 to 1."""
     return (1 + math.cos(math.pi * progress)) / 2
 
@@ -138,15 +148,15 @@ def _half_cosine(progress: float) -> float:
 class CosineAnnealingLR(LRScheduler):
     """Lowers the rate to `eta_min` along half a cosine of `T_max` steps. After that it rises again."""
 
-    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max, self.eta_min = (
             integer("CosineAnnealingLR", "T_max", T_max, 1),
             number("CosineAnnealingLR", "eta_min", eta_min, 0),
         )
-        super().__init__(optimizer)
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        now, before = (_half_cosine(max(step, 0) / self.T_max) for step in (self.last_epoch, self.last_epoch - 1))
+        now, before = (half_cosine(max(step, 0) / self.T_max) for step in (self.last_epoch, self.last_epoch - 1))
         if (
             self.last_epoch and (self.last_epoch - 1) % (2 * self.T_max) == self.T_max
         ):  # from the bottom no factor leads up
@@ -175,6 +185,7 @@ class OneCycleLR(LRScheduler):
         div_factor: float = 25.0,
         final_div_factor: float = 1e4,
         three_phase: bool = False,
+        last_epoch: int = -1,
     ) -> None:
         op = "OneCycleLR"
         if total_steps is None:
@@ -190,20 +201,20 @@ class OneCycleLR(LRScheduler):
         self.corners = [0, rise, *[2 * rise] * three_phase, total_steps - 1]
         self.rates = [
             [peak / div_factor, peak, *[peak / div_factor] * three_phase, peak / div_factor / final_div_factor]
-            for peak in _for_each_group(op, "max_lr", max_lr, optimizer)
+            for peak in for_each_group(op, "max_lr", max_lr, optimizer)
         ]
         extremes = (
-            _for_each_group(op, "base_momentum", base_momentum, optimizer),
-            _for_each_group(op, "max_momentum", max_momentum, optimizer),
+            for_each_group(op, "base_momentum", base_momentum, optimizer),
+            for_each_group(op, "max_momentum", max_momentum, optimizer),
         )
         self.momenta = [[high, low, high, high] for low, high in zip(*extremes)] if cycle_momentum else []
-        super().__init__(optimizer)
+        super().__init__(optimizer, last_epoch)
 
     def _between(self, values: list[float]) -> float:
         phase = next((i for i, end in enumerate(self.corners[1:-1]) if self.last_epoch <= end), len(self.corners) - 2)
         start, end = self.corners[phase : phase + 2]
         progress = (self.last_epoch - start) / (end - start) if end != start else 1
-        left = _half_cosine(progress) if self.anneal_strategy == "cos" else 1 - progress
+        left = half_cosine(progress) if self.anneal_strategy == "cos" else 1 - progress
         return values[phase + 1] + (values[phase] - values[phase + 1]) * left
 
     def get_lr(self) -> list[float]:
@@ -240,7 +251,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.mode = choice(op, "mode", mode, ("min", "max"))
         self.threshold_mode = choice(op, "threshold_mode", threshold_mode, ("rel", "abs"))
         self.factor, self.patience, self.threshold, self.cooldown, self.eps = factor, patience, threshold, cooldown, eps
-        self.min_lrs = _for_each_group(op, "min_lr", min_lr, optimizer)
+        self.min_lrs = for_each_group(op, "min_lr", min_lr, optimizer)
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         super().__init__(optimizer)
@@ -270,7 +281,7 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
 
 
-def _for_each_group(op: str, name: str, value: Any, optimizer: Optimizer) -> list[float]:
+def for_each_group(op: str, name: str, value: Any, optimizer: Optimizer) -> list[float]:
     groups = len(optimizer.param_groups)
     values = list(value) if np.ndim(value) else [value] * groups
     if len(values) != groups:

@@ -15,10 +15,26 @@ OPTIMIZERS = [
     ],
     *["Adagrad(p)", "Adagrad(p, 0.1, 0.1, 0.1, 0.5)", "Adadelta(p)", "Adadelta(p, 0.5, 0.7, 1e-3, 0.1)", "RMSprop(p)"],
     "RMSprop(p, 0.01, 0.9, 1e-3, 0.1, 0.5, True)",
+    *[
+        "NAdam(p)",
+        "NAdam(p, 0.1, (0.8, 0.9), 1e-3, 0.1, 0.1)",
+        "NAdam(p, weight_decay=0.5, decoupled_weight_decay=True)",
+    ],
+    *[
+        "RAdam(p)",
+        "RAdam(p, 0.1, (0.8, 0.9), 1e-3, 0.1)",
+        "RAdam(p, 0.1, weight_decay=0.5, decoupled_weight_decay=True)",
+    ],
+    *["Adamax(p)", "Adamax(p, 0.1, (0.8, 0.9), 1e-3, 0.1)"],
 ]
 SCHEDULES = [
     *["StepLR(o, 4, 0.5)", "MultiStepLR(o, [9, 3, 3], 0.5)", "ExponentialLR(o, 0.9)", "CosineAnnealingLR(o, 7, 0.001)"],
     "OneCycleLR(o, [0.1, 0.2], 30)",
+    *["LambdaLR(o, lambda t: 1 / (1 + t))", "LambdaLR(o, [lambda t: min(t / 5, 1), lambda t: 0.9**t])"],
+    *["LinearLR(o)", "LinearLR(o, 1.0, 0.0, 20)", "ConstantLR(o)", "ConstantLR(o, 0.1, 15)"],
+    *["CosineAnnealingWarmRestarts(o, 4)", "CosineAnnealingWarmRestarts(o, 3, 2, 0.001)"],
+    "SequentialLR(o, [LinearLR(o, 0.1, 1, 4), ConstantLR(o, 0.5, 3), CosineAnnealingLR(o, 20)], [4, 9])",
+    "SequentialLR(o, [ExponentialLR(o, 0.9), LambdaLR(o, lambda t: 2 / (1 + t))], [14])",
     "OneCycleLR(o, 0.1, epochs=3, steps_per_epoch=10, pct_start=0.25, anneal_strategy='linear', three_phase=True)",
     "ReduceLROnPlateau(o, patience=1, cooldown=2, factor=0.5, min_lr=[0.002, 0])",
     "ReduceLROnPlateau(o, 'max', patience=0, threshold=0.5, threshold_mode='abs')",
@@ -40,8 +56,16 @@ def descend(optimizer, steps, start=0):
         optimizer.step()
 
 
+@pytest.fixture
+def double_precision(torch):
+    """PyTorch keeps NAdam's product of momenta in its default dtype."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.parametrize("source", OPTIMIZERS)
-def test_pytorchs_trajectory(torch, either_path, source):
+def test_pytorchs_trajectory(torch, double_precision, either_path, source):
     ours = eval(source, vars(optimizers), {"p": groups(tracked)})
     theirs = eval(source, vars(torch.optim), {"p": groups(lambda a: torch.tensor(a, requires_grad=True))})
     for start in range(0, 30, 10):
@@ -125,7 +149,7 @@ def test_a_state_without_rates_leaves_those_of_the_optimizer(source):
     assert settings_along(second, 9) == settings_along(first, 9)
 
 
-@pytest.mark.parametrize("source", [source for source in SCHEDULES if "[0." not in source])
+@pytest.mark.parametrize("source", [source for source in SCHEDULES if "[0." not in source and "[lambda" not in source])
 def test_a_group_added_later_is_scheduled_like_the_others(source):
     late = scheduled(source, 1)
     late.optimizer.add_param_group({"params": [nn.Parameter(1.0)]})

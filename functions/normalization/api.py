@@ -170,7 +170,7 @@ def group_norm(
 ) -> NdArray:
     """Normalise each group of channels of each sample of (N, C, ...), then scale and shift each channel."""
     op = "group_norm"
-    x, groups = real(op, x), integer(op, "num_groups", num_groups, 1)
+    x, groups, eps = real(op, x), integer(op, "num_groups", num_groups, 1), number(op, "eps", eps, 0)
     if x.ndim < 2 or x.shape[1] % groups:
         raise ValueError(f"{op}: the channels (axis 1) of input {x.shape} do not divide into {groups} groups")
     weight, bias = _affine(op, x, weight, bias, x.shape[1:2])

@@ -15,5 +15,13 @@ class Dropout(_Dropout, function=F.dropout, settings="p training rng"):
     pass
 
 
+class Dropout1d(_Dropout, function=F.dropout1d, settings="p training rng"):
+    pass
+
+
 class Dropout2d(_Dropout, function=F.dropout2d, settings="p training rng"):
+    pass
+
+
+class Dropout3d(_Dropout, function=F.dropout3d, settings="p training rng"):
     pass

@@ -1,5 +1,6 @@
 """Normalisation layers."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,11 @@ from .. import functions as F
 from ..core.array import NdArray
 from ..core.interpreter import composite
 from ..guards.arguments import integer
-from ..support.types import ArrayLike
+from ..support.types import ArrayLike, Shape
 from ..transforms.recomputation import update_statistic
+from . import init
 from .common import Stateless, cast
+from .lazy import Lazy
 from .module import Module, Parameter
 
 
@@ -24,8 +27,21 @@ def _count_batch(count: NdArray) -> None:
     update_statistic(count, count.data + 1)
 
 
-class _BatchNorm(Module):
-    ranks: tuple[int, ...]
+class _Affine(Module):
+    """A norm that may end with a weight and a bias, which start as ones and zeros."""
+
+    weight: Parameter | None
+    bias: Parameter | None
+
+    def reset_parameters(self) -> None:
+        for p, start in (self.weight, 1), (self.bias, 0):
+            if p is not None:
+                init.constant_(p, start)
+
+
+class _ChannelNorm(_Affine):
+    """One that may keep running statistics of each channel."""
+
     running_mean: NdArray | None
     running_var: NdArray | None
     num_batches_tracked: NdArray | None
@@ -46,6 +62,19 @@ class _BatchNorm(Module):
         zeros = np.zeros(num_features, np.float32)
         for name, start in dict(running_mean=zeros, running_var=zeros + 1, num_batches_tracked=np.int64(0)).items():
             self.register_buffer(name, start if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        for statistic, start in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if statistic is not None:
+                init.constant_(statistic, start)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+
+class _BatchNorm(_ChannelNorm):
+    ranks: tuple[int, ...]
 
     def forward(self, x: ArrayLike) -> NdArray:
         x = cast(x, self.running_mean if self.weight is None else self.weight)
@@ -78,7 +107,99 @@ class BatchNorm2d(_BatchNorm):
     ranks = (4,)
 
 
-class LayerNorm(Module):
+class BatchNorm3d(_BatchNorm):
+    """`F.batch_norm` as a layer, for (N, C, D, H, W). With `momentum=None` the running statistics are plain means."""
+
+    ranks = (5,)
+
+
+class _LazyBatchNorm(Lazy, _BatchNorm):
+    _size = "num_features"
+
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        bias: bool = True,
+    ) -> None:
+        self._defer(1, eps, momentum, affine, track_running_stats, bias=bias)
+
+    def _size_for(self, shape: Shape) -> int:
+        if len(shape) not in self.ranks:
+            raise ValueError(f"needs an input with {' or '.join(map(str, self.ranks))} axes, got {shape}")
+        return shape[1]
+
+    def _size_in(self, name: str, shape: Shape) -> int | None:
+        return shape[0] if len(shape) == 1 else None
+
+
+class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
+    """It turns into a `BatchNorm2d` at its first call or `load_state_dict`, and takes `num_features` from that."""
+
+
+class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
+    """As `LazyBatchNorm2d`, for a `BatchNorm1d`."""
+
+
+class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
+    """As `LazyBatchNorm2d`, for a `BatchNorm3d`."""
+
+
+class _InstanceNorm(_ChannelNorm):
+    rank: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, bias=bias)
+
+    def forward(self, x: ArrayLike) -> NdArray:
+        x, rank = cast(x, self.running_mean if self.weight is None else self.weight), self.rank
+        if x.ndim - rank not in (1, 2):
+            raise ValueError(f"needs an input with {rank + 2} axes, or {rank + 1} for one sample, got {x.shape}")
+        if x.shape[-rank - 1] != self.num_features:
+            problem = f"input {x.shape} has {x.shape[-rank - 1]} channels, but num_features is {self.num_features}"
+            if self.weight is not None or self.running_mean is not None:
+                raise ValueError(problem)
+            warnings.warn(f"{type(self).__name__}: {problem}", stacklevel=2)  # nothing here has that size
+        own = self.training or not self.track_running_stats
+        settings = self.running_mean, self.running_var, self.weight, self.bias, own, self.momentum or 0.0, self.eps
+        return F.instance_norm(x, *settings) if x.ndim == rank + 2 else F.instance_norm(x[None], *settings)[0]
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`F.instance_norm` as a layer, for (N, C, H, W) or (C, H, W).
+
+    By default it has no weights, and does the same in eval mode. As in PyTorch, batches are never counted, and
+    `momentum=None` leaves the running statistics where they are.
+    """
+
+    rank = 2
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """`InstanceNorm2d` for (N, C, L) or (C, L)."""
+
+    rank = 1
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`InstanceNorm2d` for (N, C, D, H, W) or (C, D, H, W)."""
+
+    rank = 3
+
+
+class LayerNorm(_Affine):
     """`F.layer_norm` as a layer."""
 
     def __init__(
@@ -98,7 +219,7 @@ class LayerNorm(Module):
         return F.layer_norm(cast(x, self.weight), self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class GroupNorm(Module):
+class GroupNorm(_Affine):
     """`F.group_norm` as a layer."""
 
     def __init__(

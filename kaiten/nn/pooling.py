@@ -1,14 +1,13 @@
 """Layers that pool, unpool and resize."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from .. import functions as F
-from ..core.array import NdArray
 from ..core.random import Seed
 from ..guards.arguments import Size
 from ..support.types import ArrayLike
 from .common import Stateless, own_generator
-from .module import Module
 
 _WINDOW = "kernel_size stride padding ceil_mode"
 
@@ -32,6 +31,10 @@ class MaxPool1d(_MaxPool, function=F.max_pool1d, settings=f"{_WINDOW} dilation r
 
 
 class MaxPool2d(_MaxPool, function=F.max_pool2d, settings=f"{_WINDOW} dilation return_indices"):
+    pass
+
+
+class MaxPool3d(_MaxPool, function=F.max_pool3d, settings=f"{_WINDOW} dilation return_indices"):
     pass
 
 
@@ -68,6 +71,20 @@ class AvgPool2d(_AvgPool, function=F.avg_pool2d, settings=f"{_WINDOW} count_incl
         self.divisor_override, self.activation = divisor_override, activation
 
 
+class AvgPool3d(_AvgPool, function=F.avg_pool3d, settings=f"{_WINDOW} count_include_pad divisor_override"):
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size | str = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        self.divisor_override = divisor_override
+
+
 class StochasticPool2d(Stateless, function=F.stochastic_pool2d, settings="kernel_size stride training rng"):
     def __init__(self, kernel_size: Size, stride: Size | None = None, *, rng: Seed = None) -> None:
         self.kernel_size, self.stride, self.rng = kernel_size, stride, own_generator(rng)
@@ -102,19 +119,58 @@ class FractionalAvgPool2d(
     """`F.fractional_avg_pool2d` as a layer. It draws new windows at every call, in eval mode too."""
 
 
-class AdaptiveAvgPool2d(Stateless, function=F.adaptive_avg_pool2d, settings="output_size"):
+class _AdaptiveAvgPool(Stateless):
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         self.output_size = output_size
 
 
-class MaxUnpool2d(Module):
-    """`F.max_unpool2d` as a layer."""
+class AdaptiveAvgPool1d(_AdaptiveAvgPool, function=F.adaptive_avg_pool1d, settings="output_size"):
+    pass
 
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPool, function=F.adaptive_avg_pool2d, settings="output_size"):
+    pass
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPool, function=F.adaptive_avg_pool3d, settings="output_size"):
+    pass
+
+
+class _AdaptiveMaxPool(Stateless):
+    def __init__(self, output_size: int | Sequence[int | None], return_indices: bool = False) -> None:
+        self.output_size, self.return_indices = output_size, return_indices
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool, function=F.adaptive_max_pool1d, settings="output_size return_indices"):
+    pass
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool, function=F.adaptive_max_pool2d, settings="output_size return_indices"):
+    pass
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool, function=F.adaptive_max_pool3d, settings="output_size return_indices"):
+    pass
+
+
+class _MaxUnpool(Stateless):
     def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        self.kernel_size, self.stride, self.padding = kernel_size, kernel_size if stride is None else stride, padding
 
-    def forward(self, x: ArrayLike, indices: ArrayLike, output_size: Sequence[int] | None = None) -> NdArray:
-        return F.max_unpool2d(x, indices, self.kernel_size, self.stride, self.padding, output_size)
+    def forward(self, x: ArrayLike, indices: ArrayLike, output_size: Sequence[int] | None = None) -> Any:  # type: ignore[override]
+        return super().forward(x, indices, output_size=output_size)
+
+
+class MaxUnpool1d(_MaxUnpool, function=F.max_unpool1d, settings="kernel_size stride padding"):
+    pass
+
+
+class MaxUnpool2d(_MaxUnpool, function=F.max_unpool2d, settings="kernel_size stride padding"):
+    pass
+
+
+class MaxUnpool3d(_MaxUnpool, function=F.max_unpool3d, settings="kernel_size stride padding"):
+    pass
 
 
 class Upsample(Stateless, function=F.interpolate, settings="size scale_factor mode align_corners"):

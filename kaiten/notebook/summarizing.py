@@ -58,12 +58,13 @@ def _attention(step: Step) -> int:
 
 def _convolution(step: Step) -> int:
     given = step.arguments()
-    cells = given["x"] if step.op is F.conv_transpose2d else step.result
+    cells = given["x"] if step.op in _TRANSPOSED else step.result
     return _size(cells) * _size(given["weight"]) // int(given["weight"].shape[0])
 
 
+_TRANSPOSED = F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d
 _COUNTERS: dict[Any, Any] = {
-    **dict.fromkeys((F.conv1d, F.conv2d, F.conv_transpose2d), _convolution),
+    **dict.fromkeys((F.conv1d, F.conv2d, F.conv3d, *_TRANSPOSED), _convolution),
     **dict.fromkeys((F.rnn, F.gru, F.lstm), _recurrent),
     F.scaled_dot_product_attention: _attention,
 }

@@ -16,7 +16,7 @@ from ..data import Batches
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job
 from ..guards.arguments import integer
-from ..nn import BatchNorm1d, BatchNorm2d, Module
+from ..nn import BatchNorm1d, BatchNorm2d, BatchNorm3d, Module
 from ..optimizers import LRScheduler, Optimizer, ReduceLROnPlateau
 from ..support.interrupts import Finally, finish
 from ..support.trees import leaves
@@ -69,7 +69,7 @@ def fit(
     epochs = integer("fit", "epochs", epochs, 0)
     team = Team(model, optimizer)
     job, forward = team.job, compiling.compile(model) if compile else model
-    has_norm = any(isinstance(module, BatchNorm1d | BatchNorm2d) for module in model.modules())
+    has_norm = any(isinstance(module, BatchNorm1d | BatchNorm2d | BatchNorm3d) for module in model.modules())
     train = _batches("train", train, epochs, job, shuffle=True, least=2 * job.size if has_norm else 2)
     validation = None if validation is None else _batches("validation", validation, epochs, job, shuffle=False)
     if schedule is not None and _unwrapped(schedule.optimizer) is not _unwrapped(optimizer):

@@ -34,7 +34,7 @@ def _linear(s: Site, *inputs: Tensor) -> Any:
     return s.g.Gemm(*inputs, transB=1)
 
 
-@converts_by_name(F.conv1d, F.conv2d)
+@converts_by_name(F.conv1d, F.conv2d, F.conv3d)
 def _convolution(s: Site, a: Any) -> Any:
     x, weight, bias = _floats(s, a.x, a.weight, a.bias)
     rank = weight.ndim - 2
@@ -48,21 +48,57 @@ def _convolution(s: Site, a: Any) -> Any:
     return batched(s.g, x, rank + 2, lambda x: s.g.Conv(x, weight, *[bias] * (bias is not None), **window))
 
 
-@converts_by_name(F.conv_transpose2d)
+@converts_by_name(F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)
 def _transposed_convolution(s: Site, a: Any) -> Any:
     x, weight, bias = _floats(s, a.x, a.weight, a.bias)
     pairs = dict(strides=a.stride, dilations=a.dilation, pads=a.padding, output_padding=a.output_padding)
-    window = {name: sizes("", "", value, 0) * (1 + (name == "pads")) for name, value in pairs.items()}
+    window = {name: sizes("", "", value, 0, weight.ndim - 2) * (1 + (name == "pads")) for name, value in pairs.items()}
     if any(map(int.__ge__, window["output_padding"], window["strides"])):
         return NotImplemented
     inputs = [weight, bias][: 1 + (bias is not None)]
-    return batched(s.g, x, 4, lambda x: s.g.ConvTranspose(x, *inputs, group=a.groups, **window))
+    return batched(s.g, x, weight.ndim, lambda x: s.g.ConvTranspose(x, *inputs, group=a.groups, **window))
+
+
+@converts_by_name(F.unfold)
+def _unfold(s: Site, a: Any) -> Any:
+    g, (rows, columns) = s.g, sizes("", "", a.padding, 0)
+
+    def unfold(x: Any) -> Any:
+        x = g.Pad(x, g.integers([0, 0, rows, columns] * 2))
+        settings = zip(*(sizes("", "", value, 1) for value in (a.kernel_size, a.dilation, a.stride)))
+        for axis, (kernel, dilation, stride) in zip((-2, -1), settings):
+            # Ends are counted from the back, so that they hold at any size.
+            bounds = [(i * dilation, (i + 1 - kernel) * dilation or 2**62, axis, stride) for i in range(kernel)]
+            taps = [g.Slice(x, *[g.integers([n]) for n in each]) for each in bounds]
+            x = g.Concat(*[g.Unsqueeze(tap, g.integers([-3])) for tap in taps], axis=-3)
+        return g.Reshape(x, g.integers([0, s.shape[-2], -1]))
+
+    return batched(g, a.x, 4, unfold)
+
+
+@converts_by_name(F.fold)
+def _fold(s: Site, a: Any) -> Any:
+    pairs = dict(strides=a.stride, dilations=a.dilation, pads=a.padding)
+    window = {name: sizes("", "", value, 0) * (1 + (name == "pads")) for name, value in pairs.items()}
+    shapes = s.g.integers(s.shape[-2:]), s.g.integers(sizes("", "", a.kernel_size, 1))
+    return batched(s.g, a.x, 3, lambda x: s.g.Col2Im(x, *shapes, **window))
+
+
+def _scale_and_shift(s: Site, a: Any) -> list[Any]:
+    ones = np.ones(a.x.shape[1])
+    return _floats(s, ones if a.weight is None else a.weight, 0 * ones if a.bias is None else a.bias)
+
+
+@converts_by_name(F.instance_norm)
+def _instance_norm(s: Site, a: Any) -> Any:
+    if not a.use_input_stats:
+        return NotImplemented
+    return s.g.InstanceNormalization(*_floats(s, a.x), *_scale_and_shift(s, a), epsilon=float(a.eps))
 
 
 @converts_by_name(F.batch_norm)
 def _batch_norm(s: Site, a: Any) -> Any:
-    g, ones = s.g, np.ones(a.x.shape[1])
-    x, weight, bias = _floats(s, a.x, ones if a.weight is None else a.weight, 0 * ones if a.bias is None else a.bias)
+    g, (x,), (weight, bias) = s.g, _floats(s, a.x), _scale_and_shift(s, a)
     if not a.training:
         return g.BatchNormalization(x, weight, bias, *_floats(s, a.running_mean, a.running_var), epsilon=float(a.eps))
     axes, per_channel = [0, *range(2, x.ndim)], [-1] + [1] * (x.ndim - 2)
@@ -103,6 +139,8 @@ def _prelu(s: Site, a: Any) -> Any:
 
 @converts_by_name(F.embedding)
 def _embedding(s: Site, a: Any) -> Any:
+    if getattr(a, "max_norm", None) is not None:
+        return NotImplemented
     return s.g.Gather(*_floats(s, a.weight), s.g.cast(a.indices, np.int64))
 
 
@@ -177,7 +215,7 @@ def _recurrent(s: Site, a: Any) -> Any:
 @converts_by_name(F.scaled_dot_product_attention)
 def _attention(s: Site, a: Any) -> Any:
     g, (q, k, v, zero, never) = s.g, _floats(s, a.query, a.key, a.value, 0, -np.inf)
-    if a.dropout_p:
+    if a.dropout_p or a.enable_gqa:
         return NotImplemented
     factor = g.cast(int(q.shape[-1]) ** -0.5 if a.scale is None else a.scale, s.dtype)
     scores = g.MatMul(g.Mul(q, factor), g.Transpose(k, perm=[*range(k.ndim - 2), k.ndim - 1, k.ndim - 2]))

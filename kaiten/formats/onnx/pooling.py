@@ -16,15 +16,20 @@ from .graph import Tensor, element_type
 from .layers import batched, masked_product
 
 
+def _rank(s: Site) -> int:
+    """That of a function whose name ends in it, as `max_pool2d` does."""
+    return int(s.op.__name__[-2])
+
+
 class _Window:
     def __init__(self, s: Site, x: Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> None:
         self.g, self.x = s.g, s.g.cast(x, s.dtype)
-        self.rank = rank = 1 if s.op in (F.max_pool1d, F.avg_pool1d) else 2
-        self.covers_all = kernel == x.shape[-rank:] and padding in (0, (0, 0), "valid") and dilation == 1
+        self.rank = rank = _rank(s)
+        self.covers_all = kernel == x.shape[-rank:] and padding in (0, (0,) * rank, "valid") and dilation == 1
         if self.covers_all:
             return
         self.kernel, self.dilations = sizes("", "", kernel, 1, rank), sizes("", "", dilation, 1, rank)
-        self.strides = self.kernel if stride is None else sizes("", "", stride, 1, rank)
+        self.strides = self.kernel if stride in (None, (), []) else sizes("", "", stride, 1, rank)
         spans = [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations)]
         self.before = self.after = sizes("", "", 0 if isinstance(padding, str) else padding, 0, rank)
         self.automatic = False
@@ -55,7 +60,7 @@ class _Window:
         return self.g.AveragePool(x, count_include_pad=int(count_padding), **self.attributes())
 
 
-@converts_by_name(F.max_pool1d, F.max_pool2d)
+@converts_by_name(F.max_pool1d, F.max_pool2d, F.max_pool3d)
 def _max_pool(s: Site, a: Any) -> Any:
     g, w = s.g, _Window(s, a.x, a.kernel_size, a.stride, a.padding, a.dilation, a.ceil_mode)
     inside = w.covers_all or all(map(int.__lt__, w.before + w.after, w.kernel * 2))
@@ -73,7 +78,7 @@ def _max_pool(s: Site, a: Any) -> Any:
     return y, g.Mod(places, g.ReduceProd(g.integers(a.x.shape[-w.rank :])))  # ONNX counts through the whole batch
 
 
-@converts_by_name(F.avg_pool1d, F.avg_pool2d)
+@converts_by_name(F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
 def _average_pool(s: Site, a: Any) -> Any:
     g, w = s.g, _Window(s, a.x, a.kernel_size, a.stride, a.padding, 1, a.ceil_mode)
     counts = not w.covers_all and a.count_include_pad and a.padding != "same" and any(w.before)
@@ -105,19 +110,49 @@ def _stochastic_pool(s: Site, a: Any) -> Any:
     return g.Where(g.Equal(mean, zero), zero, g.Div(w.mean(g.Mul(w.x, w.x), True), mean))
 
 
-@converts_by_name(F.adaptive_avg_pool2d)
-def _adaptive_pool(s: Site, a: Any) -> Any:
-    g, old, x = s.g, a.x.shape[-2:], s.g.cast(a.x, s.dtype)
-    if s.shape[-2:] == (1, 1):
-        return batched(g, x, 4, g.GlobalAveragePool)
-
-    others = list(range(len(s.shape) - 2))
-    for length, count in zip(old, s.shape[-2:]):  # a matrix (count, length) averages the rows, and then the columns
-        zero, one, n, m = (g.cast(number, np.int64) for number in (0, 1, length, count))
-        cells, windows = g.Range(zero, n, one), g.Unsqueeze(g.Range(zero, m, one), g.integers([1]))
-        started = g.Less(g.Mul(windows, n), g.Mul(g.Add(cells, one), m))
-        inside = g.And(started, g.Less(g.Mul(cells, m), g.Mul(g.Add(windows, one), n)))
-        ones = g.Cast(inside, to=element_type(s.dtype))
-        x = masked_product(s, g.Div(ones, g.ReduceSum(ones, g.integers([1]))), inside, x)
-        x = g.Transpose(x, perm=[*others, len(others) + 1, len(others)])
+@converts_by_name(F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d)
+def _adaptive_average(s: Site, a: Any) -> Any:
+    g, rank, ndim, x = s.g, _rank(s), len(s.shape), s.g.cast(a.x, s.dtype)
+    if s.shape[-rank:] == (1,) * rank:
+        return batched(g, x, rank + 2, g.GlobalAveragePool)
+    for axis in range(ndim - rank, ndim):  # a matrix (m, n) averages each in its turn, as the last but one
+        starts, stops = _adaptive_windows(s, a.x.shape[axis], s.shape[axis])
+        cells = g.Range(*(g.cast(number, np.int64) for number in (0, a.x.shape[axis], 1)))
+        inside = g.And(g.LessOrEqual(starts, cells), g.Less(cells, stops))
+        ones, order = g.Cast(inside, to=element_type(s.dtype)), list(range(ndim))
+        order[axis], order[-2] = order[-2], order[axis]
+        shares = g.Div(ones, g.ReduceSum(ones, g.integers([1])))
+        x = g.Transpose(masked_product(s, shares, inside, g.Transpose(x, perm=order)), perm=order)
     return x
+
+
+@converts_by_name(F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d)
+def _adaptive_max(s: Site, a: Any) -> Any:
+    g, rank, ndim, x = s.g, _rank(s), len(s.shape), s.g.cast(a.x, s.dtype)
+    if a.return_indices:
+        return NotImplemented
+    if s.shape[-rank:] == (1,) * rank:
+        return batched(g, x, rank + 2, g.GlobalMaxPool)
+    zero, one = g.cast(0, np.int64), g.cast(1, np.int64)
+    for axis in range(ndim - rank, ndim):  # a short window repeats its last cell
+        starts, stops = _adaptive_windows(s, a.x.shape[axis], s.shape[axis])
+        steps = g.Range(zero, g.ReduceMax(g.Sub(stops, starts), keepdims=0), one)
+        cells = g.Gather(x, g.Min(g.Add(starts, steps), g.Sub(stops, one)), axis=axis)
+        x = g.ReduceMax(cells, g.integers([axis + 1]), keepdims=0)
+    return x
+
+
+def _adaptive_windows(s: Site, length: Any, count: Any) -> tuple[Any, Any]:
+    """Where each starts and stops, as columns."""
+    g, (zero, one, n, m) = s.g, (s.g.cast(number, np.int64) for number in (0, 1, length, count))
+    edges = g.Mul(g.Unsqueeze(g.Range(zero, m, one), g.integers([1])), n)
+    return g.Div(edges, m), g.Div(g.Add(g.Add(edges, n), g.Sub(m, one)), m)
+
+
+@converts_by_name(F.max_unpool1d, F.max_unpool2d, F.max_unpool3d)
+def _max_unpool(s: Site, a: Any) -> Any:
+    """ONNX's own `MaxUnpool` counts cells through the whole batch, and runtimes differ over its `output_shape`."""
+    g, shape = s.g, s.g.integers(s.shape)
+    flat = g.integers([0] * (len(s.shape) - _rank(s)) + [-1])
+    parts = g.Expand(g.cast(0, s.dtype), shape), g.cast(a.indices, np.int64), g.cast(a.x, s.dtype)
+    return g.Reshape(g.ScatterElements(*[g.Reshape(part, flat) for part in parts], axis=-1), shape)

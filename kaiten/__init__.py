@@ -6,7 +6,7 @@ from pathlib import Path as _Path
 from .core.array import NdArray, array, asarray
 from .core.function import Function
 from .core.random import get_rng_state, seed, set_rng_state
-from .core.recording import is_grad_enabled, no_grad
+from .core.recording import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from .core.tape import Call
 from .guards.debugging import debug
 from .runtime.threads import get_num_threads, set_num_threads
@@ -57,6 +57,7 @@ __all__ = [
     "debug",
     "distributed",
     "draw",
+    "enable_grad",
     "explain",
     "fit",
     "formats",
@@ -81,6 +82,7 @@ __all__ = [
     "recompute",
     "save",
     "seed",
+    "set_grad_enabled",
     "set_num_threads",
     "set_rng_state",
     "summary",

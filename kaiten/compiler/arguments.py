@@ -11,6 +11,7 @@ import numpy as np
 from ..core.access import is_scalar, set_grad, unwrap
 from ..core.array import NdArray, asarray
 from ..core.interpreter import EAGER, under
+from ..core.recording import recording
 from ..core.views import protect
 from ..program.steps import is_array
 from ..support import trees
@@ -79,7 +80,8 @@ class Arguments:
     """The copies of the arguments that a recording runs on."""
 
     def __init__(self, originals: Any, arrays: list[NdArray]) -> None:
-        self.arrays = [x.copy("K") for x in arrays]
+        with recording():  # the function may turn it on
+            self.arrays = [x.copy("K") for x in arrays]
         self.twins = list(zip(arrays, self.arrays))
         self.take_gradients()
         remaining = iter(self.arrays)
@@ -96,7 +98,8 @@ class Arguments:
 
     def give_gradients(self) -> None:
         for (original, copy), before in zip(self.twins, self.grads):
-            if (grad := under(EAGER, getattr, copy, "grad")) is not before:
+            is_behind = under(EAGER, getattr, original, "grad") is before  # else a walk has reached it, and its hooks
+            if is_behind and (grad := under(EAGER, getattr, copy, "grad")) is not before:
                 set_grad(original, grad)
 
     def take_numbers(self, changed: Sequence[NdArray]) -> list[NdArray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class NdArray(ArrayMethods):
 
         def collect() -> None:
             arrived = []
-            for call, grad, owned in walk(seeds, mode.get().rules(run_rule, seeds)):
+            for call, grad, owned in walk(seeds, mode.get().rules(run_rule, seeds), sums=mode.get().sums):
                 visited.append(call)
                 x = call.holder and call.holder()  # the array that this call made, if anyone still holds it
                 if x is not None and x._call is not None:
@@ -120,6 +121,22 @@ class NdArray(ArrayMethods):
 
         for_rules(collect, record=False)
         finish(store)
+
+    def register_hook(self, hook: Callable[[Any], Any]) -> Any:
+        """Have each backward pass call `hook(grad)` for this array, and go on with what it returns, unless that is None.
+
+        `grad` is plain, or an NdArray where it is itself recorded or mapped. Returns a handle, which has `remove()`.
+
+        >>> x = kt.array([1.0, 5.0], requires_grad=True)
+        >>> with x.register_hook(lambda grad: grad.clip(-3, 3)):
+        ...     (x * x).sum().backward()
+        >>> x.grad
+        array([2., 3.])
+        """
+        return METHODS["register hook"](self, hook)
+
+    def retain_grad(self) -> None:
+        """Nothing: any array that you still hold gets its `.grad`."""
 
 
 _blank = object.__new__

@@ -99,7 +99,7 @@ def pull(
     def collect() -> dict[Call, Value]:
         run = mode.get().rules(run_any_rule, used or seeds)
         found, taken = {}, {id(seed) for _, seed in seeds}
-        for call, grad, owned in walk(seeds, run, opener(as_ops, oldest, route)):
+        for call, grad, owned in walk(seeds, run, opener(as_ops, oldest, route), mode.get().sums):
             if call in targets:
                 is_new = id(grad) not in taken and not is_shared(grad) if as_ops else owned
                 found[call] = grad = grad if is_new and not call.parents else private_copy(grad)

@@ -22,7 +22,7 @@ __all__ = ["BRANCH", "EAGER", "Interpreter", "composite", "install", "mode", "ru
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-HOOKS = "apply", "call", "rules", "read", "effect"
+HOOKS = "apply", "call", "rules", "sums", "read", "effect"
 BRANCH = "a branch"  # how `bool(x)` reads `x`
 
 
@@ -54,6 +54,10 @@ class Interpreter:
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
         """How a backward pass that is about to start runs each rule. Its results matter where `used` is not zero."""
         return run_rule
+
+    def sums(self) -> dict[int, Any]:
+        """Where a backward pass that is starting adds up the gradient of each call. It pops each once it is complete."""
+        return {}
 
     def read(self, x: NdArray, how: str) -> None:
         """The numbers of `x` are about to be used in a way that no op shows."""

@@ -43,8 +43,8 @@ class Call:
     """
 
     __slots__ = (
-        "__weakref__", "dtype", "function", "holder", "inputs", "label", "notes", "order", "output", "owns_grad",
-        "parents", "saved", "shape", "stack",
+        "__weakref__", "dtype", "function", "holder", "hooks", "inputs", "label", "notes", "order", "output",
+        "owns_grad", "parents", "saved", "shape", "stack",
     )  # fmt: skip
 
     function: Any  # None for a leaf, which stands for an array that the user asked to track
@@ -56,7 +56,8 @@ class Call:
     dtype: Any  # if there are several outputs, this and the shape are tuples
     holder: Any  # a weak reference to the array whose `.grad` this call fills, or None
     label: str | None  # the name that the user gave that array, if any
-    notes: Any  # for an interpreter's own use
+    notes: Any  # this and the next are for interpreters' own use
+    hooks: Any
 
     # Only in the copy that `opened` makes:
     inputs: tuple[Value, ...]
@@ -107,7 +108,9 @@ def run_rule(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
     return grads if type(grads) is tuple else (grads,)
 
 
-def walk(seeds: Seeds, run_rule: RunRule, open_call: OpenCall = opened) -> Iterator[tuple[Call, Value, bool]]:
+def walk(
+    seeds: Seeds, run_rule: RunRule, open_call: OpenCall = opened, sums: Callable[[], dict[int, Any]] = dict
+) -> Iterator[tuple[Call, Value, bool]]:
     """Send each seed back from its call. Yields every call that is reached, with its gradient, before its rule runs.
 
     With each comes whether the walk *owns* the gradient: that is, whether nothing else can see its memory. Only then
@@ -115,7 +118,7 @@ def walk(seeds: Seeds, run_rule: RunRule, open_call: OpenCall = opened) -> Itera
 
     Complex gradients travel conjugated, so a holomorphic function's rule is `grad * derivative`, as for reals.
     """
-    waiting: dict[int, tuple[Call, Value, bool]] = {}  # the sum of what each call has been sent so far
+    waiting: dict[int, tuple[Call, Value, bool]] = sums()  # the sum of what each call has been sent so far
     newest_first: list[int] = []  # a heap of their numbers, negated
 
     def send(call: Call, part: Value, owned: bool) -> None:

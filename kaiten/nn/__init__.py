@@ -3,7 +3,7 @@
 import typing as _typing
 
 from ..support import torch_hints as _torch_hints
-from . import init
+from . import init, utils
 from .activation import (
     BNLL,
     ELU,
@@ -23,7 +23,7 @@ from .activation import (
     Threshold,
 )
 from .attention import MultiheadAttention
-from .containers import ModuleDict, ModuleList, Sequential
+from .containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from .convolution import (
     Conv1d,
     Conv2d,
@@ -88,7 +88,7 @@ from .pooling import (
     StochasticPool2d,
     Upsample,
 )
-from .recurrent import GRU, LSTM, RNN
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from .reshaping import Flatten, Identity, Transpose
 from .transformer import (
     Transformer,
@@ -136,6 +136,7 @@ __all__ = [
     "Fold",
     "FractionalAvgPool2d",
     "FractionalMaxPool2d",
+    "GRUCell",
     "GroupNorm",
     "HuberLoss",
     "Identity",
@@ -145,6 +146,7 @@ __all__ = [
     "InstanceNorm3d",
     "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "LayerNorm",
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
@@ -171,7 +173,10 @@ __all__ = [
     "NLLLoss",
     "PReLU",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
     "Power",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "Sequential",
@@ -193,6 +198,7 @@ __all__ = [
     "Unfold",
     "Upsample",
     "init",
+    "utils",
 ]
 
 if not _typing.TYPE_CHECKING:

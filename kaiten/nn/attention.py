@@ -164,11 +164,3 @@ class MultiheadAttention(Module):
             return y, None
         weights = weights.mean(1) if average_attn_weights else weights
         return y, weights if batched else weights[0]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "TransformerEncoderLayer":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .transformer import TransformerEncoderLayer
-
-    return TransformerEncoderLayer

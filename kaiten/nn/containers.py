@@ -1,14 +1,19 @@
-"""Modules that hold other modules.
+"""Modules that hold other modules, or parameters.
 
-A plain list or dict does as well as the last two, which are here for ported code.
+A plain list or dict does as well as all but `Sequential`. The others are here for ported code.
 """
 
 from __future__ import annotations
 
+import operator
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from .module import Module, _search
+import numpy as np
+
+from ..core.array import NdArray
+from .module import Module, Parameter, _search
 
 
 class _Function(Module):
@@ -129,43 +134,110 @@ class ModuleList(_Layers):
         self.extend(modules)
 
 
-class ModuleDict(Module, MutableMapping[str, Module]):
-    """A dict of modules, which can be read as attributes too."""
+class _Entries(Module):
+    """Keeps its items in `_entries`, and leaves that out of their names."""
 
     __hash__, __eq__ = Module.__hash__, Module.__eq__
 
-    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
-        self._entries: dict[str, Module] = {}
-        self.update(modules)
+    _entries: Any
 
     def _members(self) -> Iterator[tuple[str, Any]]:
         return ((name.removeprefix("_entries."), member) for name, member in super()._members())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+class _Named(_Entries, MutableMapping[str, Any]):
+    _kind: ClassVar[type]  # what goes among the entries if it is assigned to an attribute
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, self._kind):
+            self[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (entries := vars(self).get("_entries", {})):
+            raise AttributeError(f"{type(self).__name__} has no {self._kind.__name__.lower()} {name!r}")
+        return entries[name]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._entries[name]
+
+    def __delitem__(self, name: str) -> None:
+        del self._entries[name]
+
+
+class ModuleDict(_Named):
+    """A dict of modules, which can be read as attributes too."""
+
+    _kind = Module
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
+        self._entries = {}
+        self.update(modules)
 
     def __setitem__(self, name: str, module: Module) -> None:
         if not isinstance(module, Module):
             raise TypeError(f"the layer named {name!r} must be a Module, got {module!r}")
         self._entries[name] = module
 
-    def __getitem__(self, name: str) -> Module:
-        return self._entries[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Module):
-            self[name] = value
-        else:
-            super().__setattr__(name, value)
+def _as_parameter(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, NdArray | np.ndarray) and not isinstance(value, Parameter) else value
 
-    def __getattr__(self, name: str) -> Module:
-        entries: dict[str, Module] = vars(self).get("_entries", {})
-        if name not in entries:
-            raise AttributeError(f"ModuleDict has no module {name!r}")
-        return entries[name]
 
-    def __delitem__(self, name: str) -> None:
-        del self._entries[name]
+class ParameterDict(_Named):
+    """A dict of parameters, which can be read as attributes too. Any other array that is put in is copied into one.
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
+    As in PyTorch, the items of a plain dict go in in the order of their names.
+    """
 
-    def __len__(self) -> int:
-        return len(self._entries)
+    _kind = Parameter
+
+    def __init__(self, parameters: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
+        self._entries = {}
+        self.update(() if parameters is None else parameters)
+
+    def update(self, parameters: Any = (), /, **named: Any) -> None:
+        is_unordered = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict | ParameterDict)
+        super().update({name: parameters[name] for name in sorted(parameters)} if is_unordered else parameters, **named)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"ParameterDict: a key must be a string, got {name!r}")
+        self._entries[name] = _as_parameter(value)
+
+
+class ParameterList(_Entries):
+    """A list of parameters. Any other array that is put in is copied into one.
+
+    >>> nn.ParameterList([np.zeros(2), np.ones(1)]).state_dict()
+    {'0': array([0., 0.]), '1': array([1.])}
+    """
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        self._entries = []
+        self.extend(() if values is None else values)
+
+    def append(self, value: Any) -> Self:
+        return self.extend([value])
+
+    def extend(self, values: Iterable[Any]) -> Self:
+        if isinstance(values, NdArray | np.ndarray):
+            raise TypeError(f"ParameterList: needs a list of arrays, got one array of shape {values.shape}")
+        self._entries += [*map(_as_parameter, values)]
+        return self
+
+    def __iadd__(self, values: Iterable[Any]) -> Self:
+        return self.extend(values)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ParameterList(self._entries[index]) if isinstance(index, slice) else self._entries[index]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._entries[operator.index(index)] = _as_parameter(value)

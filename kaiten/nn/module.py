@@ -7,7 +7,7 @@ import inspect
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import is_dataclass
 from types import SimpleNamespace
@@ -26,6 +26,8 @@ from ..support import markup, torch_hints
 from ..support.interrupts import Finally, Setting, finish, guarded
 from ..support.scope import Scope, current_scope
 from ..support.types import ArrayLike, Plain
+from ..transforms.hooks import RemovableHandle, set_dtype
+from . import hooks
 
 
 class Parameter(NdArray):
@@ -66,6 +68,7 @@ class Module:
     training = True
     _mode_in_fit: bool | None = None  # `kt.fit` leaves all in eval mode, and here the mode that it trained this in
     _buffer_names: Mapping[str, bool] = {}  # each with whether it is saved
+    _hooks: Sequence[hooks.ModuleHook] = ()
 
     _displaced: frozenset[str] = frozenset()  # names that held a Parameter, and now hold some other array
 
@@ -95,7 +98,8 @@ class Module:
         outer = current_scope.get()
         try:
             current_scope.set(Scope(weakref.ref(self), self._get_name(), outer))
-            result = interpreter.mode.get().call(self, self.forward, args, kwargs)
+            run = functools.partial(hooks.run, self) if self._hooks else self.forward
+            result = interpreter.mode.get().call(self, run, args, kwargs)
             current_scope.set(outer)  # not in a `finally`, which Ctrl-C could cut short
             return result
         except BaseException as error:
@@ -106,6 +110,42 @@ class Module:
                     torch_hints.advise(error)
                 _name_the_layer(error, self)
             raise
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each `forward`, and go on with the arguments that it returns, if any.
+
+        With `with_kwargs` it is `hook(module, args, kwargs)`, and may return that pair.
+        """
+        return hooks.ModuleHook(self, "forward_pre", hook, prepend, with_kwargs)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each `forward`, and go on with what it returns, unless that is None.
+
+        With `with_kwargs` it is `hook(module, args, kwargs, output)`. With `always_call` it runs after an error too.
+
+        >>> model, seen = nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 1)), []
+        >>> with model[0].register_forward_hook(lambda module, args, output: seen.append(output)):
+        ...     model(np.ones(4)).backward()
+        >>> seen[0].shape, seen[0].grad.shape
+        ((3,), (3,))
+        """
+        return hooks.ModuleHook(self, "forward", hook, prepend, with_kwargs, always_call)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` before a gradient goes through this module. It may return a new tuple."""
+        return hooks.ModuleHook(self, "full_backward_pre", hook, prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` once a gradient has gone through. It may return a `grad_input`.
+
+        The tuples have an item for each positional argument and each result, which is None if that is not tracked.
+        A result that was not used has zeros.
+        """
+        return hooks.ModuleHook(self, "full_backward", hook, prepend)
 
     def register_buffer(self, name: str, value: ArrayLike, persistent: bool = True) -> None:
         """Keep a copy of `value` as the attribute `name`: state that is saved (if `persistent`) but not trained."""
@@ -248,7 +288,7 @@ class Module:
 
         def convert() -> None:
             for x, grad in grads.items():
-                x.data = plain(x).astype(dtype)
+                set_dtype(x, dtype)
                 x.grad = grad
 
         finish(convert)

@@ -191,7 +191,7 @@ class Explanation:
         def narrate() -> tuple[_Narrator, _Step]:
             narrator = _Narrator(graph, self._drawing, mode.get().rules(run_any_rule, seeds))
             narrator.totals[root] = seed
-            for call, *_ in walk(seeds, narrator):
+            for call, *_ in walk(seeds, narrator, sums=mode.get().sums):
                 if call.parents and len(narrator.steps) == most:
                     advice = [_words("Raise max_steps to go on, or explain a smaller part of the tape.")]
                     return narrator, _Step(f"Stopped after {most:,} steps", -1, {"The tape is longer": advice})

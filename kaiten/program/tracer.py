@@ -77,6 +77,8 @@ def record(f: Callable[..., Any], args: Any, kwargs: Any, active: Tracer | None 
     with running(active):
         result = f(*args, **kwargs)
         returned = active.values(result)
+    if is_grad_enabled() != active.was_recording:
+        active.obstacles.append(Obstacle("set_grad_enabled is called outside a with statement", users_line()))
     steps = active.frames[0].steps
     program = Program(inputs, steps, returned, active.obstacles, arguments, active.overwrites, active.modules)
     program._untaped = active.untaped

@@ -61,9 +61,7 @@ ARRAY = _table(
         "new_ones new_zeros": "write kt.array(np.zeros(shape, x.dtype)), or the same with np.ones",
         "normal_ uniform_": "use nn.init.{}",
         "numpy": "write x.data",
-        "register_hook": "a kt.Function can change a gradient on its way back, and .grad shows it afterwards",
         "requires_grad_": "write x.requires_grad = True",
-        "retain_grad": "an intermediate that you still hold gets its .grad anyway, so leave it out",
         "t": "write x.T",
         "to type_as": "there are no devices, and x.astype(dtype) changes the dtype",
         "view view_as": "write x.reshape(shape)",
@@ -75,7 +73,6 @@ MODULE = _table(
         "cpu cuda": _NO_DEVICES,
         "double": "write model.astype(np.float64)",
         "float": "write model.astype(np.float32)",
-        "register_forward_hook register_forward_pre_hook": "there are no hooks, so wrap the layer in a Module",
         "register_parameter": "assign an nn.Parameter to an attribute",
         "to": "there are no devices, and model.astype(dtype) changes the dtype",
     }
@@ -88,14 +85,10 @@ NN = _table(
     {
         "BCELoss": _LOGITS.format("nn.BCEWithLogitsLoss"),
         "functional": "write `import kaiten.functions as F`",
-        "GRUCell LSTMCell RNNCell": "give nn.GRU, nn.LSTM or nn.RNN a sequence of length 1 and the last state",
         "InstanceNorm2d": "write nn.GroupNorm(channels, channels, affine=False)",
-        "ParameterDict ParameterList": "a plain list or dict of nn.Parameter is searched too",
         "ReflectionPad2d ZeroPad2d": "use np.pad, or the convolution's padding and padding_mode",
         "SmoothL1Loss": _SMOOTH_L1.format("nn.HuberLoss"),
-        "TransformerEncoder": "keep several nn.TransformerEncoderLayer in a list, and apply them in turn",
         "Unflatten": "nn.Sequential takes functions too, such as `lambda x: x.reshape(-1, 8, 4, 4)`",
-        "utils": "gradients are clipped by optimizers.clip_grad_norm and optimizers.clip_grad_value",
     }
 )
 

@@ -32,6 +32,7 @@ from ..guards import unused
 from ..guards.conversion import arguments
 from ..guards.user_function import Checked
 from ..support import trees
+from . import hooks
 from .following import Shadowing, Taping, call_behind, outputs_of, private_writes
 from .looping import Looped, MappedError, Ticketed
 
@@ -215,6 +216,7 @@ class Forward(Shadowing):
     def push(self, op: Op, call: Call, inputs: Sequence[Any], tangents: Tangents, result: Any) -> None:
         private_writes.set(True)
         unused.hope()
+        hooks.silence()
         keys = [identity(y) for y in outputs_of(result)]  # now, so that the call's saved copies have them too
         if hasattr(op, "change"):
             t, value = tangents

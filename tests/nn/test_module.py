@@ -127,12 +127,12 @@ def test_containers():
     "build",
     [
         lambda: nn.ReLU(inplace=True),
-        lambda: nn.LSTM(2, 2, proj_size=1),
-        lambda: nn.Embedding(2, 2, max_norm=1),
+        lambda: nn.GRU(2, 2, proj_size=1),
+        lambda: nn.Embedding(2, 2, sparse=True),
     ],
 )
 def test_unsupported_pytorch_arguments_are_refused(build):
-    with pytest.raises((TypeError, ValueError), match=r"inplace|proj_size|max_norm"):
+    with pytest.raises((TypeError, ValueError), match=r"inplace|proj_size|sparse"):
         build()
 
 

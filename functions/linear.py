@@ -44,6 +44,25 @@ def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> NdArray:
     return _affine("linear", x, weight, bias, -1, False)
 
 
+def bilinear(x1: ArrayLike, x2: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Any:
+    """`x1 @ weight[k] @ x2 + bias[k]` for each output `k`, over the last axes. The weight is (out, in1, in2).
+
+    >>> F.bilinear([1.0, 2.0], [3.0], [[[1.0], [10.0]]])
+    NdArray([63.])
+    """
+    a, b, w, bias = same_dtype("bilinear", x1, x2, weight, bias)
+    if w.ndim != 3 or a.shape[-1:] + b.shape[-1:] != w.shape[1:] or a.shape[:-1] != b.shape[:-1]:
+        raise ValueError(
+            f"bilinear: needs inputs (..., in1) and (..., in2) for a weight (out, in1, in2), "
+            f"got {a.shape}, {b.shape} and {w.shape}"
+        )
+    if bias is not None and bias.shape != w.shape[:1]:
+        raise ValueError(f"bilinear: bias has shape {bias.shape}, but weight {w.shape} needs {w.shape[:1]}")
+    halfway = b.reshape(math.prod(b.shape[:-1]), w.shape[2]) @ w.reshape(len(w) * w.shape[1], w.shape[2]).T
+    y = (halfway.reshape(*a.shape[:-1], *w.shape[:2]) * a[..., None, :]).sum(-1)
+    return y if bias is None else y + bias
+
+
 def inner_product(
     x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None, axis: int = 1, transpose: bool = False
 ) -> NdArray:

@@ -1,4 +1,4 @@
-"""ReLU and its piecewise linear relatives."""
+"""ReLU and the other activations that have kinks."""
 
 import math
 from collections.abc import Iterable
@@ -116,11 +116,50 @@ def prelu(x: ArrayLike, weight: ArrayLike) -> Any:
     return Prelu()(asarray(np.where((slopes == 0) & (x == -np.inf), 0, x)) if rarely(slopes == 0) else x, slopes)
 
 
-def threshold(x: ArrayLike, threshold: float = 0.0) -> NdArray:
+def threshold(x: ArrayLike, threshold: float = 0.0, value: float | None = None) -> Any:
     """Caffe's step: 1 where `x > threshold`, and 0 elsewhere, NaN included. The result is a constant.
+
+    With a `value` it is PyTorch's: that value where `x <= threshold`, and `x` elsewhere.
 
     >>> F.threshold([0.0, 2.0, np.nan])
     NdArray([0., 1., 0.])
     """
-    x = real("threshold", x)
-    return array(x > number("threshold", "threshold", threshold), x.dtype)
+    x, limit = real("threshold", x), number("threshold", "threshold", threshold)
+    if value is None:
+        return array(x > limit, x.dtype)
+    return np.where(x <= limit, number("threshold", "value", value), x)
+
+
+def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> Any:
+    """`x` clamped to [`min_val`, `max_val`]. The gradient passes only strictly between the two."""
+    x, low = real("hardtanh", x), number("hardtanh", "min_val", min_val)
+    high = number("hardtanh", "max_val", max_val, low)
+    return np.where(x <= low, low, np.where(x >= high, high, x))
+
+
+def hardsigmoid(x: ArrayLike) -> Any:
+    """`x / 6 + 1 / 2`, clamped to [0, 1]. The slope at ±3 is 0."""
+    return (hardtanh(real("hardsigmoid", x), -3, 3) + 3) / 6
+
+
+def hardswish(x: ArrayLike) -> Any:
+    """`x * hardsigmoid(x)`. The slope is 0 at -3, and 1 at 3."""
+    x = real("hardswish", x)
+    middle = hardtanh(x, -3, 3)
+    return np.where(x >= 3, x, middle * (middle + 3) / 6)
+
+
+def hardshrink(x: ArrayLike, lambd: float = 0.5) -> Any:
+    """0 where `|x| <= lambd`, and `x` elsewhere."""
+    x = real("hardshrink", x)
+    return np.where(abs(x) <= number("hardshrink", "lambd", lambd), 0, x)
+
+
+def softshrink(x: ArrayLike, lambd: float = 0.5) -> Any:
+    """`x` moved towards 0 by `lambd`, and no further. The slope at `±lambd` is 0.
+
+    >>> F.softshrink([-2.0, 0.25, 1.0])
+    NdArray([-1.5,  0. ,  0.5])
+    """
+    x, lambd = real("softshrink", x), number("softshrink", "lambd", lambd, 0)
+    return np.where(abs(x) <= lambd, 0, np.where(x > 0, x - lambd, x + lambd))

@@ -1,6 +1,7 @@
 """Smooth activations. No finite input overflows on the way."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from kaiten.core.array import NdArray, asarray
 from kaiten.core.backend import kernel_for
 from kaiten.core.kinds import Elementwise
 from kaiten.core.tape import Call
-from kaiten.guards.arguments import choice, number, real
+from kaiten.guards.arguments import axis_of, choice, number, real
 from kaiten.support.interrupts import errstate
+from kaiten.support.torch_hints import advising
 from kaiten.support.types import ArrayLike, Plain, Value
 
 from ..extremes import surely_finite
 
 FLAT = 40  # beyond this, Φ is exactly 0 or 1. Holding x there keeps an infinity from meeting a zero
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def logistic(x: Plain) -> Any:
@@ -44,6 +47,21 @@ class Bnll(Elementwise):
     def backward(self, call: Call, grad: Value) -> Value:
         """x gets g * sigmoid(x)"""
         return grad * sigmoid(call.inputs[0])
+
+
+class Softsign(Elementwise):
+    """Composed, its slope would be a difference of two terms that cancel in the tails."""
+
+    keeps_inputs = True
+
+    def forward(self, call: Call, x: Plain) -> Any:
+        x = np.clip(x, -(most := np.finfo(x.dtype).max), most)
+        return x / (1 + np.abs(x))
+
+    def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g / (1 + |x|) ** 2"""
+        size = 1 + np.abs(call.inputs[0])
+        return grad / size / size
 
 
 def normal_cdf(x: Plain) -> Any:
@@ -119,13 +137,66 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Any:
     return np.where(x > 0, x, number("elu", "alpha", alpha) * np.expm1(np.where(x > 0, 0, x)))
 
 
+def celu(x: ArrayLike, alpha: float = 1.0) -> Any:
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere, so that the slope at 0 is 1."""
+    x, alpha = real("celu", x), number("celu", "alpha", alpha)
+    if not alpha:
+        raise ValueError("celu: alpha must not be 0")
+    with errstate(over="ignore"):
+        return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x) / alpha))
+
+
+def selu(x: ArrayLike) -> Any:
+    """`1.0507 * elu(x, 1.6733)`, which takes standard normal numbers to ones with mean 0 and variance 1."""
+    return SELU_SCALE * elu(real("selu", x), SELU_ALPHA)
+
+
+def _gated(x: NdArray, gate: Callable[[Any], Any]) -> Any:
+    """`x * gate(x)` for a gate that rises from 0 to 1, with its limits at the infinities."""
+    if surely_finite(x):
+        return x * gate(x)
+    finite = np.where(np.isinf(x), 0, x)
+    return np.where(x == np.inf, x, finite * gate(finite))
+
+
 def silu(x: ArrayLike) -> Any:
     """`x * sigmoid(x)`, also called swish."""
-    x = real("silu", x)
-    if surely_finite(x):
-        return x * sigmoid(x)
-    finite = np.where(np.isinf(x), 0, x)
-    return np.where(x == np.inf, x, finite * sigmoid(finite))
+    return _gated(real("silu", x), sigmoid)
+
+
+def mish(x: ArrayLike) -> Any:
+    """`x * tanh(softplus(x))`."""
+    return _gated(real("mish", x), lambda x: np.tanh(bnll(x)))
+
+
+@advising
+def glu(x: ArrayLike, axis: int = -1) -> Any:
+    """The gated linear unit: `a * sigmoid(b)`, where `a` and `b` are the two halves of `x` along `axis`."""
+    x = real("glu", x)
+    if x.shape[axis_of("glu", axis, x.shape)] % 2:
+        raise ValueError(f"glu: axis {axis} of shape {x.shape} does not divide into halves")
+    a, b = np.split(x, 2, axis)
+    return a * sigmoid(b)
+
+
+def logsigmoid(x: ArrayLike) -> NdArray:
+    """`log(sigmoid(x))`, accurate even where the sigmoid itself would round to 0 or 1.
+
+    >>> print(F.logsigmoid(-1000.0))
+    -1000.0
+    """
+    return -bnll(-real("logsigmoid", x))
+
+
+def softsign(x: ArrayLike) -> NdArray:
+    """`x / (1 + |x|)`, which tends to ±1 more slowly than tanh."""
+    return Softsign()(real("softsign", x))
+
+
+def tanhshrink(x: ArrayLike) -> Any:
+    """`x - tanh(x)`."""
+    x = real("tanhshrink", x)
+    return x - np.tanh(x)
 
 
 def gelu(x: ArrayLike, approximate: str = "none") -> Any:

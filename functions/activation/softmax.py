@@ -69,23 +69,31 @@ class LogSoftmax(AlongAxis):
 
 
 @in_single_precision
+def _along(x: NdArray, op: str, kind: type[AlongAxis], axis: int) -> NdArray:
+    function = kind(axis_of(op, axis, x.shape or (1,)))
+    return function(x) if x.ndim else function(x.reshape(1))[0]
+
+
 @advising
-def softmax(x: ArrayLike, axis: int = -1) -> NdArray:
-    """`exp(x) / Σ exp(x)` along `axis`. A slice with a NaN, a +inf or nothing but -inf becomes NaN.
+def softmax(x: ArrayLike, axis: int = -1, *, dtype: Any = None) -> NdArray:
+    """`exp(x) / Σ exp(x)` along `axis`, in `dtype` if given. A slice with a NaN, a +inf or nothing but -inf is NaN.
 
     >>> F.softmax([1000.0, 1000.0])
     NdArray([0.5, 0.5])
     """
-    x = real("softmax", x)
-    return Softmax(axis_of("softmax", axis, x.shape))(x)
+    return _along(_real_as("softmax", x, dtype), "softmax", Softmax, axis)
 
 
-@in_single_precision
 @advising
-def log_softmax(x: ArrayLike, axis: int = -1) -> NdArray:
+def log_softmax(x: ArrayLike, axis: int = -1, *, dtype: Any = None) -> NdArray:
     """`log(softmax(x))`, accurate even where the probability itself would round to 0."""
-    x = real("log_softmax", x)
-    return LogSoftmax(axis_of("log_softmax", axis, x.shape))(x)
+    return _along(_real_as("log_softmax", x, dtype), "log_softmax", LogSoftmax, axis)
+
+
+def _real_as(op: str, x: ArrayLike, dtype: Any) -> NdArray:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise TypeError(f"{op}: dtype must be a real float, got {np.dtype(dtype)}")
+    return real(op, x) if dtype is None else real(op, x).astype(dtype, copy=False)
 
 
 @composite
@@ -98,7 +106,7 @@ def logsumexp(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Any:
     1000.0
     """
     x = real("logsumexp", x)
-    axes = axes_of("logsumexp", axis, x.shape)
+    axes = axes_of("logsumexp", axis, x.shape or (1,))[: x.ndim]
     largest = constant(x).max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(largest), largest, 0)  # any constant cancels, so it needs no gradient
     with errstate(divide="ignore", over="ignore"):

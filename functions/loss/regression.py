@@ -4,44 +4,72 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.array import NdArray, asarray
+from kaiten.core.array import NdArray
 from kaiten.guards.arguments import choice, in_single_precision, number, real
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike
 
 from ..activation.smooth import bnll
 from ..extremes import weigh
-from .common import REDUCTIONS, paired, reduce
+from .common import REDUCTIONS, paired, reduce, weighted
 from .reports import binary_hits
 
 
+def _reduce_weighted(op: str, losses: Any, weight: ArrayLike, reduction: str, count: int | None = None) -> NdArray:
+    """The mean is over `count`, or else over the sum of the weights."""
+    if weight is None:
+        return reduce(op, losses, reduction)
+    if (weight := real(op, weight).astype(losses.dtype, copy=False)).shape != losses.shape:
+        raise ValueError(f"{op}: the input has shape {losses.shape}, but the weight {weight.shape}")
+    return reduce(op, weigh(weight, losses), reduction, weight.sum() if count is None else count)
+
+
 @in_single_precision
-def mse_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> NdArray:
-    """`(x - target) ** 2`.
+def mse_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike = None) -> NdArray:
+    """`(x - target) ** 2`. With a `weight` for each element, the mean is over the sum of those.
 
     >>> print(F.mse_loss([1.0, 2.0], [0.0, 0.0]))
     2.5
     """
     x, target = paired("mse_loss", x, target)
-    return reduce("mse_loss", (x - target) ** 2, reduction)
+    return _reduce_weighted("mse_loss", (x - target) ** 2, weight, reduction)
 
 
 @in_single_precision
-def l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> NdArray:
-    """`abs(x - target)`."""
+def l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike = None) -> NdArray:
+    """`abs(x - target)`, weighted as in `mse_loss`."""
     x, target = paired("l1_loss", x, target)
-    return reduce("l1_loss", abs(x - target), reduction)
+    return _reduce_weighted("l1_loss", abs(x - target), weight, reduction)
+
+
+def _capped(error: NdArray, most: float) -> Any:
+    return np.where(abs(error) > most, np.where(error > 0, error.dtype.type(most), -most), error)
 
 
 @in_single_precision
-def huber_loss(x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0) -> NdArray:
-    """Half the squared error up to an error of `delta`, and a straight line from there on."""
+def huber_loss(
+    x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0, weight: ArrayLike = None
+) -> NdArray:
+    """Half the squared error up to an error of `delta`, and a straight line from there on.
+
+    As in PyTorch, the mean is over the number of elements even if each has a `weight`.
+    """
     x, target = paired("huber_loss", x, target)
     if (delta := number("huber_loss", "delta", delta)) <= 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
-    error = x - target
-    capped: Any = np.where(abs(error) > delta, np.where(error > 0, x.dtype.type(delta), -delta), error)
-    return reduce("huber_loss", capped * (error - capped / 2), reduction)
+    capped = _capped(error := x - target, delta)
+    return _reduce_weighted("huber_loss", capped * (error - capped / 2), weight, reduction, x.size)
+
+
+@in_single_precision
+def smooth_l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0) -> NdArray:
+    """`huber_loss` with `delta=beta`, over `beta`, so that its slope is 1 far out. At `beta=0` it is `l1_loss`."""
+    op = "smooth_l1_loss"
+    (x, target), beta = paired(op, x, target), number(op, "beta", beta, 0)
+    if not beta:
+        return reduce(op, abs(x - target), reduction)
+    capped = _capped(error := x - target, beta)
+    return reduce(op, capped / beta * (error - capped / 2), reduction)
 
 
 @in_single_precision
@@ -72,19 +100,8 @@ def binary_cross_entropy_with_logits(
     """
     op = "binary_cross_entropy_with_logits"
     x, target = paired(op, x, target)
-
-    def weighted(losses: NdArray, name: str, factors: ArrayLike) -> NdArray:
-        if factors is None:
-            return losses
-        factors = asarray(factors, x.dtype)
-        if factors.ndim > x.ndim or any(n not in (1, m) for n, m in zip(factors.shape[::-1], x.shape[::-1])):
-            raise ValueError(
-                f"{op}: {name} has shape {factors.shape}, which does not broadcast to the input's {x.shape}"
-            )
-        return asarray(weigh(factors, losses))
-
-    losses = weighted(weigh(target, bnll(-x)), "pos_weight", pos_weight) + weigh(1 - target, bnll(x))
-    return reduce(op, weighted(losses, "weight", weight), reduction, hits=binary_hits(x, target, weight))
+    losses = weighted(op, weigh(target, bnll(-x)), "pos_weight", pos_weight) + weigh(1 - target, bnll(x))
+    return reduce(op, weighted(op, losses, "weight", weight), reduction, hits=binary_hits(x, target, weight))
 
 
 @in_single_precision

@@ -33,10 +33,10 @@ def class_hits(scores: NdArray, labels: Any) -> Hits:
     return lambda: scores.data.argmax(1) == plain(labels) if scores.shape[1] > 1 else None
 
 
-def binary_hits(logits: NdArray, target: NdArray, weight: ArrayLike) -> Hits:
+def binary_hits(scores: NdArray, target: NdArray, weight: ArrayLike, boundary: float = 0) -> Hits:
     def hits() -> Plain | None:
         counted = np.broadcast_to(True if weight is None else np.asarray(plain(weight)) != 0, target.shape)
         labels = target.data[counted]
-        return (logits.data[counted] > 0) == labels if ((labels == 0) | (labels == 1)).all() else None
+        return (scores.data[counted] > boundary) == labels if ((labels == 0) | (labels == 1)).all() else None
 
     return hits

@@ -1,4 +1,4 @@
-"""Cross-entropy on the Numba kernels. Each function has the signature of its namesake, the NumPy reference."""
+"""The losses on the Numba kernels. Each function has the signature of its namesake, the NumPy reference."""
 
 from typing import Any
 
@@ -35,3 +35,21 @@ def surprise_gradient(logs: Plain, labels: Plain, grad: Plain, divisor: int) -> 
         kernels.surprise_gradient, len(logs), _cost(logs), contiguous(logs), labels, grad.reshape(1), divisor, result
     )
     return result
+
+
+def _on_sequences(kernel: Any, shape: tuple[int, ...], scores: Plain, skips: Plain, *others: Plain) -> Plain:
+    y = empty(shape, np.float64)
+    first, *rest = (contiguous(a).reshape(-1, *a.shape[-2:]) for a in (scores, *others, y))
+    launch(kernel, len(first), 40 * scores.size, first, contiguous(skips).reshape(len(first), -1), *rest)
+    return y
+
+
+@planned
+def path_sums(scores: Plain, skips: Plain) -> Plain:
+    *others, frames, states = scores.shape
+    return _on_sequences(kernels.path_sums, (*others, frames + 1, states), scores, skips)
+
+
+@planned
+def path_sums_gradient(scores: Plain, skips: Plain, sums: Plain, grad: Plain) -> Plain:
+    return _on_sequences(kernels.path_sums_gradient, scores.shape, scores, skips, sums, grad)

@@ -8,6 +8,7 @@ from .. import functions as F
 from ..guards.arguments import integer
 from ..support.types import ArrayLike
 from .common import Stateless, cast
+from .init import constant_
 from .module import Module, Parameter
 
 
@@ -45,9 +46,15 @@ class LeakyReLU(Stateless, function=F.leaky_relu, settings="negative_slope"):
 class PReLU(Module):
     """`F.prelu` as a layer, with `num_parameters` slopes that start at `init`."""
 
+    init = 0.25
+
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
         self.num_parameters = integer("PReLU", "num_parameters", num_parameters, 1)
+        self.init = init
         self.weight = Parameter(np.full(num_parameters, init, np.float32))
+
+    def reset_parameters(self) -> None:
+        constant_(self.weight, self.init)
 
     def forward(self, x: ArrayLike) -> Any:
         return F.prelu(cast(x, self.weight), self.weight)
@@ -83,6 +90,59 @@ class Softplus(Stateless, function=F.softplus, settings="beta threshold"):
         self.beta, self.threshold = beta, threshold
 
 
+class CELU(Stateless, function=F.celu, settings="alpha"):
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+
+class SELU(Stateless, function=F.selu):
+    pass
+
+
+class Mish(Stateless, function=F.mish):
+    pass
+
+
+class GLU(Stateless, function=F.glu, settings="axis"):
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = axis
+
+
+class LogSigmoid(Stateless, function=F.logsigmoid):
+    pass
+
+
+class Softsign(Stateless, function=F.softsign):
+    pass
+
+
+class Tanhshrink(Stateless, function=F.tanhshrink):
+    pass
+
+
+class Hardtanh(Stateless, function=F.hardtanh, settings="min_val max_val"):
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+        self.min_val, self.max_val = min_val, max_val
+
+
+class Hardsigmoid(Stateless, function=F.hardsigmoid):
+    pass
+
+
+class Hardswish(Stateless, function=F.hardswish):
+    pass
+
+
+class Hardshrink(Stateless, function=F.hardshrink, settings="lambd"):
+    def __init__(self, lambd: float = 0.5) -> None:
+        self.lambd = lambd
+
+
+class Softshrink(Stateless, function=F.softshrink, settings="lambd"):
+    def __init__(self, lambd: float = 0.5) -> None:
+        self.lambd = lambd
+
+
 class BNLL(Stateless, function=F.bnll):
     pass
 
@@ -92,6 +152,8 @@ class Power(Stateless, function=F.power, settings="power scale shift"):
         self.power, self.scale, self.shift = power, scale, shift
 
 
-class Threshold(Stateless, function=F.threshold, settings="threshold"):
-    def __init__(self, threshold: float = 0.0) -> None:
-        self.threshold = threshold
+class Threshold(Stateless, function=F.threshold, settings="threshold value"):
+    value: float | None = None
+
+    def __init__(self, threshold: float = 0.0, value: float | None = None) -> None:
+        self.threshold, self.value = threshold, value

@@ -188,7 +188,7 @@ class SequentialLR(LRScheduler):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         saved = state_dict.get("schedulers", ())
-        pairs = itertools.zip_longest(saved, self.state_dict()["schedulers"], fillvalue={})
+        pairs: Any = itertools.zip_longest(saved, self.state_dict()["schedulers"], fillvalue={})
         if any(set(theirs) != set(mine) for theirs, mine in pairs):
             raise ValueError("SequentialLR.load_state_dict: it was saved with other kinds of schedule")
         schedulers = self.schedulers

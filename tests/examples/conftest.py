@@ -1,0 +1,1 @@
+from tests.examples.running import run  # noqa: F401  (a fixture)

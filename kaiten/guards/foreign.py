@@ -11,12 +11,13 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ..core.array import NdArray, asarray
-from ..core.table import METHODS, provides
+from ..core.table import METHODS
 
 # Each library whose arrays can hold an NdArray, with the attribute in which they keep it.
 _HOLDERS = {"xarray": "data", "pint": "magnitude"}
@@ -89,13 +90,12 @@ def is_sparse(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
 
 
-@provides("must give way")
-def must_give_way() -> bool:
-    """Whether the `__array__` that asks was called by a sparse matrix's operator, as in `matrix @ x`.
+def is_sparse_operator(frame: FrameType) -> bool:
+    """Whether `frame`, which converts an operand, is part of a sparse matrix's operator, as in `matrix @ x`.
 
     SciPy heeds no priority there. It leaves the operator to the other side only if that converts to a single object.
     """
-    frame, names = sys._getframe(2), []
+    names = []
     while frame.f_globals.get("__name__", "").startswith("scipy.sparse._") and frame.f_back:
         names.append(frame.f_code.co_name)
         frame = frame.f_back

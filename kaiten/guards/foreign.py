@@ -90,14 +90,14 @@ def is_sparse(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
 
 
-def is_sparse_operator(frame: FrameType) -> bool:
-    """Whether `frame`, which converts an operand, is part of a sparse matrix's operator, as in `matrix @ x`.
+def is_sparse_operator(frame: FrameType, x: object) -> bool:
+    """Whether `frame`, which converts `x`, is part of a sparse matrix's operator, as in `matrix @ x`.
 
     SciPy heeds no priority there. It leaves the operator to the other side only if that converts to a single object.
     """
     names = []
     while frame.f_globals.get("__name__", "").startswith("scipy.sparse._") and frame.f_back:
-        names.append(frame.f_code.co_name)
+        names += [frame.f_code.co_name] * (frame.f_locals.get("other") is x)
         frame = frame.f_back
     return not {"__matmul__", "__mul__", "__truediv__"}.isdisjoint(names)
 

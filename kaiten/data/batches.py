@@ -1,16 +1,13 @@
 """`Batches`."""
 
-import warnings
 from collections.abc import Iterator
-
-import numpy as np
 
 from ..core.array import asarray
 from ..core.random import Seed, generator
 from ..distributed.job import Job, current
-from ..distributed.shares import Loop
 from ..guards.arguments import integer
 from ..support.types import ArrayLike, Plain
+from .ranks import start_together, unsharded
 
 
 class Batches:
@@ -48,9 +45,8 @@ class Batches:
         if (job := current()).size > 1 and self.shard:
             yield from self._parts(job)
         else:
-            order, loop = self._order(), Loop()
-            job.shares.whole_loops.add(loop)
-            yield from (self._take(order, start, count) for start, count in self._spans())
+            order = self._order()
+            yield from unsharded(job, (self._take(order, start, count) for start, count in self._spans()))
 
     def _order(self) -> Plain | None:
         return generator(self.rng).permutation(len(self.arrays[0])) if self.shuffle else None
@@ -65,23 +61,8 @@ class Batches:
         return tuple(a[rows].copy() if order is None else a[order[rows]] for a in self.arrays)
 
     def _parts(self, job: Job) -> Iterator[tuple[Plain, ...]]:
-        self._compare_ranks(job)
-        job.part_generators()
+        plan = f"{len(self.arrays[0])} samples in {len(self)} batches of {self.batch_size}"
+        start_together(job, "Batches", f"{plan} with shuffle={bool(self.shuffle)}", self.arrays)
         order = job.broadcast("shuffling", None if job.rank else self._order())
         for start, count in job.shares.deal(self._spans()):
             yield self._take(order, start, count)
-
-    def _compare_ranks(self, job: Job) -> None:
-        """Cutting up data that was already divided among the ranks would leave most of it out."""
-        length = len(self.arrays[0])
-        glimpses = [a.flat[:: a.size // 61 + 1] for a in self.arrays if a.dtype.kind in "biufc"]
-        plan = f"{length} samples in {len(self)} batches of {self.batch_size} with shuffle={bool(self.shuffle)}"
-        advice = "if each rank has data of its own, pass shard=False"
-        try:
-            job.meet("starting a loop over Batches", same=plan)
-        except ValueError as error:
-            raise ValueError(f"{error}; {advice}") from None
-        # One array that agrees is enough, since each rank may have augmented the others.
-        pairs = list(zip(glimpses, job.broadcast("comparing data", glimpses)))
-        if pairs and not any(a.shape == b.shape and np.allclose(a, b, 1e-3, 1e-6, True) for a, b in pairs):
-            warnings.warn(f"Batches: rank {job.rank} holds other data than rank 0; {advice}", stacklevel=4)

@@ -18,7 +18,7 @@ Split = tuple[float, ...]  # each rank's share of a batch
 
 @dataclasses.dataclass(eq=False)
 class Loop:
-    """One pass over `Batches`."""
+    """One pass over `Batches` or a `DataLoader`."""
 
     split: Split = ()  # of its latest batch
     splits: set[Split] = dataclasses.field(default_factory=set)
@@ -26,7 +26,7 @@ class Loop:
 
 
 class Shares:
-    """`Batches` deals through this, and `DataParallel` weights gradients by it.
+    """`Batches` and `DataLoader` deal through this, and `DataParallel` weights gradients by it.
 
     Gradients that pile up over batches with different shares would have no one right weight. So they are averaged just
     before the shares change: what all ranks then hold in common passes unchanged through any later weighted mean.
@@ -64,18 +64,25 @@ class Shares:
         self._optimizers = [*map(weakref.ref, common)]
         return common
 
+    def _counts(self, count: int) -> list[int]:
+        return [count // self.size + (rank < count % self.size) for rank in range(self.size)]
+
+    def part(self, count: int) -> range:
+        """This rank's places in a batch of `count`. A loader that fetches ahead needs them before it deals."""
+        counts = self._counts(count)
+        return range(start := sum(counts[: self.rank]), start + counts[self.rank])
+
     def deal(self, spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         """This rank's part of each batch. Both are given by their start and their length."""
         loop = Loop()
         try:
             for start, count in spans:
-                counts = [count // self.size + (rank < count % self.size) for rank in range(self.size)]
-                self._move_on(tuple(each / count for each in counts))
+                self._move_on(tuple(each / count for each in self._counts(count)))
                 self.loops = [*(other for other in self.loops if other is not loop), loop]
                 loop.split, self._unused = self.present, loop
                 loop.splits.add(loop.split)
                 self.dealt += 1
-                yield start + sum(counts[: self.rank]), counts[self.rank]
+                yield start + (mine := self.part(count)).start, len(mine)
             self._move_on([self.even, *(other.split for other in self.loops if other is not loop)][-1])
         finally:
             self.loops = [other for other in self.loops if other is not loop]

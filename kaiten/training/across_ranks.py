@@ -45,7 +45,7 @@ class Team:
             if not self.parallel and shares.dealt != dealt:
                 raise ValueError(
                     "fit: each rank gets only a part of each batch, but the optimizer does not average their "
-                    "gradients; wrap it in DataParallel, or pass shard=False to Batches"
+                    "gradients; wrap it in DataParallel, or pass shard=False to Batches or the DataLoader"
                 )
             if not self.parallel and batch is self.NO_BATCH:
                 return

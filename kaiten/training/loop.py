@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..compiler import compiling
 from ..core.array import NdArray, asarray
 from ..core.recording import recording
-from ..data import Batches
+from ..data import Batches, DataLoader, Dataset, IterableDataset
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job
 from ..guards.arguments import integer
@@ -32,11 +33,11 @@ from .weighing import Loss, Part, Scales, mean_loss
 def fit(
     model: Module,
     optimizer: Optimizer,
-    train: Iterable[Any],
+    train: Iterable[Any] | Dataset[Any],
     *,
     loss: Loss,
     epochs: int,
-    validation: Iterable[Any] | None = None,
+    validation: Iterable[Any] | Dataset[Any] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     schedule: LRScheduler | None = None,
     progress: bool = True,
@@ -44,9 +45,10 @@ def fit(
 ) -> History:
     """Train `model` for `epochs` passes over `train`, and return the history of loss and accuracy.
 
-    `train` and `validation` yield batches `(x, ..., target)`, as `kt.data.Batches` does; a tuple of whole arrays is cut
-    into batches of about 64. Each step minimises `loss(model(x, ...), target)`. A layer that was put in eval mode by
-    itself stays so, in later calls too. At the end the whole model is in eval mode, until it is trained again.
+    `train` and `validation` yield batches `(x, ..., target)`, as `Batches` and `DataLoader` do; a `Dataset` or a tuple
+    of whole arrays is cut into batches of about 64. Each step minimises `loss(model(x, ...), target)`. A layer that was
+    put in eval mode by itself stays so, in later calls too. At the end the whole model is in eval mode, until it is
+    trained again.
 
     An epoch's loss is the mean that its batches would have as one, so ignored labels and class weights count.
     kaiten's losses say what they are a mean over, and one of your own can, by returning `(mean, divisor)`.
@@ -79,7 +81,7 @@ def fit(
     team.start(f"{epochs} epochs, validation={validation is not None}, checkpoint={state is not None}")
     history = History() if state is None else state.resume()
     done = min(len(history.get("loss", ())), epochs)
-    steps = len(train) if isinstance(train, Sized) else None
+    steps = operator.length_hint(train) or None  # a loader has a length only if its data set has
     modes, scales, interrupt = Modes(model), Scales(loss), DeferredInterrupt()
     shown = Progress(history, steps and steps * epochs, done * (steps or 0), progress and not job.rank)
 
@@ -94,6 +96,8 @@ def fit(
                 shown.bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
                 modes.train()
                 team.part_generators()
+                for _, sampler in train._epoch_samplers() if isinstance(train, DataLoader) else ():
+                    sampler.set_epoch(epoch)
                 metrics = _run_epoch(team, forward, train, scales, optimizer, interrupt.check, after_step)
                 team.average_buffers()
                 if validation is not None:
@@ -135,16 +139,21 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, np.ndarray | NdArray)
 
 
-def _batches(name: str, data: Iterable[Any], epochs: int, job: Job, shuffle: bool, least: int = 2) -> Iterable[Any]:
+def _batches(name: str, data: Any, epochs: int, job: Job, shuffle: bool, least: int = 2) -> Iterable[Any]:
+    def size_for(length: int) -> int:
+        """Batch norm cannot train on one sample, so the last batch gets at least `least`."""
+        return next(size for size in itertools.count(max(64, least)) if not 0 < length % size < least or size >= length)
+
     # A list of batches and a tuple of arrays are told apart by what the first entry holds.
     if isinstance(data, tuple | list) and data and _is_array(data[0]):
-        # Batch norm cannot train on one sample, so the last batch gets at least `least`.
-        length = len(data[0])
-        sizes = (size for size in itertools.count(max(64, least)) if not 0 < length % size < least or size >= length)
-        return Batches(*data, batch_size=next(sizes), shuffle=shuffle, shard=job.size > 1)
+        return Batches(*data, batch_size=size_for(len(data[0])), shuffle=shuffle, shard=job.size > 1)
+    if isinstance(data, IterableDataset):
+        raise TypeError(f"fit: {name} is a stream; pass DataLoader(stream, batch_size), with None if it yields batches")
+    if isinstance(data, Dataset):
+        return DataLoader(data, size_for(operator.length_hint(data)), shuffle, shard=job.size > 1)
     if isinstance(data, Iterator) and epochs > 1:
         raise TypeError(f"fit: {name} is an iterator, which would be used up after one epoch; pass Batches or a list")
-    return data
+    return data  # type: ignore[no-any-return]
 
 
 def _run_epoch(

@@ -3,13 +3,14 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..core.array import NdArray
 from ..core.random import generator
+from ..data.seeding import held_generators
 from ..distributed.data_parallel import _unwrapped
 from ..distributed.job import Job
 from ..formats.checkpoint import load, save
@@ -17,22 +18,12 @@ from ..nn import Module
 from ..optimizers import LRScheduler, Optimizer
 from .history import History
 
-SEARCH_DEPTH = 3
 # In a schedule's state, all but these are settings.
 _PROGRESS = ("last_epoch", "group_lrs", "best", "num_bad_epochs", "cooldown_counter")
 
 
-def _generators(path: str, holder: Any, depth: int) -> Iterator[tuple[str, np.random.Generator]]:
-    """The generators among the attributes of `holder`, and among theirs."""
-    for name, value in getattr(holder, "__dict__", {}).items():
-        if isinstance(value, np.random.Generator):
-            yield f"{path}.{name}", value
-        elif depth > 1 and not callable(value) and not isinstance(value, type(os)):
-            yield from _generators(f"{path}.{name}", value, depth - 1)
-
-
 def layer_generators(model: Module) -> dict[str, np.random.Generator]:
-    found = (_generators(f"model.{name}".rstrip("."), module, SEARCH_DEPTH) for name, module in model.named_modules())
+    found = (held_generators(f"model.{name}".rstrip("."), module) for name, module in model.named_modules())
     return dict(itertools.chain.from_iterable(found))
 
 
@@ -68,7 +59,7 @@ class TrainingState:
             self.parts["schedule"], self.setup["schedule"] = schedule, type(schedule).__name__
         self.generators = {"kaiten": generator()}
         for name, holder in data.items():
-            self.generators.update(_generators(name, holder, SEARCH_DEPTH))
+            self.generators.update(held_generators(name, holder))
         self.generators |= layer_generators(model)
 
     def random_state(self) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """The ops behind the public names, for the parts of kaiten that read a tape or a program."""
 
 from .activation.rectifiers import Gate, Prelu, Relu
-from .activation.smooth import Bnll, Gelu, Sigmoid
+from .activation.smooth import Bnll, Gelu, Sigmoid, Softsign
 from .activation.softmax import LogSoftmax, Softmax
 from .convolution.ops import Conv2d
+from .encoding import indicators
+from .interpolation import Resample
 from .linear import Linear
 from .loss import reports
 from .loss.classification import CrossEntropy
+from .loss.common import unless
+from .loss.likelihood import BinaryCrossEntropy
 from .normalization.ops import BatchNorm
+from .norms import RmsNorm
 from .numpy_api.joining import Concatenate
 from .numpy_api.linalg.solving import Det, DetSign, Inv, LogDet, Solve
 from .numpy_api.linalg.triangular import Cholesky
@@ -26,6 +31,7 @@ __all__ = [
     "CONSTANT",
     "Average",
     "BatchNorm",
+    "BinaryCrossEntropy",
     "Bnll",
     "BroadcastTo",
     "Cholesky",
@@ -53,11 +59,14 @@ __all__ = [
     "Prod",
     "Radius",
     "Relu",
+    "Resample",
     "Reshape",
+    "RmsNorm",
     "Round",
     "SetItem",
     "Sigmoid",
     "Softmax",
+    "Softsign",
     "Solve",
     "Stack",
     "Sum",
@@ -69,6 +78,8 @@ __all__ = [
     "apply_function",
     "assigned",
     "count_windows",
+    "indicators",
     "reports",
     "sliding",
+    "unless",
 ]

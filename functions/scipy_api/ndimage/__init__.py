@@ -1,0 +1,5 @@
+"""The rules for `scipy.ndimage`."""
+
+from . import filters, interpolation
+
+__all__ = ["filters", "interpolation"]

@@ -21,11 +21,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .core.array import NdArray, asarray, plain, wrap
-from .core.peeking import constant, rarely
+from .core.array import NdArray, asarray, wrap
+from .core.peeking import constant
 from .core.random import draw
 from .core.recording import is_grad_enabled
 from .functions import log_softmax
+from .functions.densities import refuse
 from .functions.quantiles import Quantile
 from .guards.arguments import axis_of, integer, real
 from .support.types import ArrayLike, Plain, Shape
@@ -297,14 +298,12 @@ def _population(op: str, x: ArrayLike, axis: int) -> tuple[int, NdArray | None]:
 
 
 def _not_negative(op: str, name: str, x: Any) -> Any:
-    if rarely(x < 0):
-        raise ValueError(f"{op}: {name} must not be negative, got {np.nanmin(plain(x))}")
+    refuse(x < 0, f"{op}: {name} must not be negative", x)
     return x
 
 
 def _positive(op: str, name: str, x: Any) -> Any:
-    if rarely(x <= 0):
-        raise ValueError(f"{op}: {name} must be positive, got {np.nanmin(plain(x))}")
+    refuse(x <= 0, f"{op}: {name} must be positive", x)
     return x
 
 

@@ -170,6 +170,16 @@ def test_gradients_pass_through_a_draw(call):
     assert kt.gradcheck(f, [0.5, 1.5], [1.2, 0.7], order=2, forward_mode=True)
 
 
+@pytest.mark.parametrize(("name", "parameters"), [("gamma", [0.05]), ("gamma", [40.0]), ("beta", [0.4, 3.0])])
+def test_a_gamma_or_beta_draw_keeps_its_place_in_the_cdf(name, parameters):
+    xs, law = [tracked(np.full(20, p)) for p in parameters], getattr(stats, name)
+    drawn = getattr(random, name)(*xs)
+    places = law.cdf(drawn.data, *parameters)
+    for step, slope in zip(1e-6 * np.diag(parameters), kt.gradients(drawn.sum(), xs)):
+        moved = law.ppf(places, *(parameters + step)) - law.ppf(places, *(parameters - step))
+        np.testing.assert_allclose(slope, moved / (2 * step.sum()), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

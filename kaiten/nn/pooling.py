@@ -173,12 +173,16 @@ class MaxUnpool3d(_MaxUnpool, function=F.max_unpool3d, settings="kernel_size str
     pass
 
 
-class Upsample(Stateless, function=F.interpolate, settings="size scale_factor mode align_corners"):
+class Upsample(Stateless, function=F.interpolate, settings="size scale_factor mode align_corners recompute_scale_factor"):
+    recompute_scale_factor: bool | None = None  # older pickles lack it
+
     def __init__(
         self,
         size: Size | None = None,
         scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
     ) -> None:
         self.size, self.scale_factor, self.mode, self.align_corners = size, scale_factor, mode, align_corners
+        self.recompute_scale_factor = recompute_scale_factor

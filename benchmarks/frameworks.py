@@ -57,8 +57,8 @@ class Kaiten(_Taped):
         return functools.reduce(update, rows, state)
 
     def array(self, data, requires_grad=False):
-        if self.channels_last and data.ndim == 4:
-            data = data.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+        if self.channels_last and data.ndim > 3:
+            data = np.moveaxis(np.moveaxis(data, 1, -1).copy(), -1, 1)
         return self.kt.array(data, requires_grad=requires_grad)
 
     def place(self, model):
@@ -93,12 +93,16 @@ class Torch(_Taped):
 
     def array(self, data, requires_grad=False):
         tensor = self.torch.tensor(data)
-        if self.channels_last and tensor.ndim == 4:
-            tensor = tensor.contiguous(memory_format=self.torch.channels_last)
+        if self.channels_last and tensor.ndim > 3:
+            tensor = tensor.contiguous(memory_format=self._format(tensor.ndim))
         return tensor.requires_grad_(requires_grad)
 
     def place(self, model):
-        return model.to(memory_format=self.torch.channels_last) if self.channels_last else model
+        ndim = max(p.ndim for p in model.parameters())
+        return model.to(memory_format=self._format(ndim)) if self.channels_last else model
+
+    def _format(self, ndim):
+        return self.torch.channels_last_3d if ndim == 5 else self.torch.channels_last
 
 
 class Jax:

@@ -22,12 +22,12 @@ class Workload(NamedTuple):
 WORKLOADS = {}
 
 
-def workload(name, first, second, images=False, large=True):
+def workload(name, first, second, images=False, large=True, averaged=True):
     """Register a model at two sizes, each given by the arguments that follow the multiplier."""
 
     def register(build):
         for size, (label, arguments) in enumerate([(name, first), (f"{name}, size 2", second)], 1):
-            WORKLOADS[label] = Workload(functools.partial(build, **arguments), images, large, size)
+            WORKLOADS[label] = Workload(functools.partial(build, **arguments), images, large, size * averaged)
         return build
 
     return register
@@ -38,6 +38,12 @@ def normal(*shape, seed=0):
 
 
 def training_step(lib, model, x, classes, make_optimizer, input_grad=False, label_axes=1):
+    """A step towards random labels."""
+    labels = np.random.default_rng(1).integers(classes, size=x.shape[:label_axes]).ravel()
+    return fitting_step(lib, model, x, labels, lib.F.cross_entropy, make_optimizer, input_grad)
+
+
+def fitting_step(lib, model, x, target, loss, make_optimizer, input_grad=False):
     """Forward, backward and update, from weights that depend only on their names."""
     weights = {
         name: lib.array(normal(*w.shape, seed=zlib.crc32(name.encode())) * (np.prod(w.shape[1:]) ** -0.5).astype("f"))
@@ -48,13 +54,12 @@ def training_step(lib, model, x, classes, make_optimizer, input_grad=False, labe
     model.load_state_dict(weights, strict=False)
     model = lib.place(model)
     optimizer = make_optimizer(model.parameters())
-    labels = lib.array(np.random.default_rng(1).integers(classes, size=x.shape[:label_axes]).ravel())
-    x = lib.array(x, input_grad)
-    train = lib.trainer(lambda x, labels: lib.F.cross_entropy(model(x), labels), optimizer, model)
+    target, x = lib.array(target), lib.array(x, input_grad)
+    train = lib.trainer(lambda x, target: loss(model(x), target), optimizer, model)
 
     def step():
         lib.forget_gradient(x)
-        return train(x, labels).item()
+        return train(x, target).item()
 
     return step
 
@@ -195,6 +200,66 @@ def pooling(lib, scale, batch, channels, side):
         )
 
     return step
+
+
+@workload(
+    "3-D CNN",
+    dict(batch=4, width=16, shape=(1, 32, 32, 32)),
+    dict(batch=6, width=12, shape=(3, 12, 28, 36)),
+    images=True,
+    averaged=False,
+)
+def cnn3d(lib, scale, batch, width, shape):
+    nn, layers = lib.nn, []
+    for before, after in itertools.pairwise([shape[0], width, 2 * width, 4 * width]):
+        layers += nn.Conv3d(before, after, 3, padding=1, bias=False), nn.BatchNorm3d(after), nn.ReLU(), nn.MaxPool3d(2)
+    model = nn.Sequential(*layers[:-1], nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(4 * width, 10))
+    return training_step(lib, model, normal(round(batch * scale), *shape), 10, momentum(lib))
+
+
+@workload(
+    "image decoder",
+    dict(batch=32, width=32, side=4, colours=3),
+    dict(batch=20, width=24, side=7, colours=1),
+    images=True,
+    averaged=False,
+)
+def image_decoder(lib, scale, batch, width, side, colours):
+    """A code of 64 numbers becomes a small image, which is doubled in size three times."""
+    nn, batch = lib.nn, round(batch * scale)
+    layers = [nn.ConvTranspose2d(64, 4 * width, side)]
+    for before, after in itertools.pairwise([4 * width, 2 * width, width, colours]):
+        layers += nn.BatchNorm2d(before), nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, 1)
+    codes, pictures = normal(batch, 64, 1, 1), np.tanh(normal(batch, colours, 8 * side, 8 * side, seed=1))
+    # The codes need a gradient, as they would after an encoder.
+    model = nn.Sequential(*layers, nn.Tanh())
+    return fitting_step(lib, model, codes, pictures, lib.F.mse_loss, adam(lib), input_grad=True)
+
+
+@workload(
+    "text decoder",
+    dict(batch=16, length=32, source=48, width=128, words=500),
+    dict(batch=12, length=40, source=28, width=96, words=300),
+    averaged=False,
+)
+def text_decoder(lib, scale, batch, length, source, width, words):
+    """Each token attends to those before it, and to an encoder's `source` outputs."""
+    nn, batch = lib.nn, round(batch * scale)
+    memory = lib.array(normal(batch, source, width))
+    mask = lib.array(np.triu(np.full((length, length), -np.inf, np.float32), 1))
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            layer = nn.TransformerDecoderLayer(width, 4, 4 * width, dropout=0, batch_first=True)
+            self.embedding, self.body = nn.Embedding(words, width), nn.TransformerDecoder(layer, 2)
+            self.head = nn.Linear(width, words)
+
+        def forward(self, x):
+            return self.head(self.body(self.embedding(x), memory, mask, tgt_is_causal=True)).reshape(-1, words)
+
+    tokens = np.random.default_rng(0).integers(words, size=(batch, length))
+    return training_step(lib, Model(), tokens, words, adam(lib), label_axes=2)
 
 
 def cnn(lib, scale, first, second):

@@ -1,4 +1,4 @@
-"""`cdist`, `pdist` and `squareform`. A gradient takes memory for the table, and not for each coordinate of each pair."""
+"""`cdist`, `pdist` and `squareform`. A gradient takes memory for the table, not for each coordinate of each pair."""
 
 import functools
 import inspect
@@ -11,7 +11,7 @@ from scipy.spatial import distance
 
 from kaiten.core.array import asarray, plain
 from kaiten.core.function import Op
-from kaiten.core.peeking import constant, rarely
+from kaiten.core.peeking import constant, not_finite, rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import choice, real
 from kaiten.support.types import ArrayLike, Plain, Value
@@ -156,7 +156,7 @@ def _table(op: str, points: list[Any], metric: Any, given: dict[str, Any]) -> An
         name, settings = "euclidean", {key: value for key, value in settings.items() if key != "p"}
     if name == "seuclidean":
         name, settings = "euclidean", {"w": 1 / vector(op, "V", settings["V"], a.shape[1])}
-    if name in ("euclidean", "sqeuclidean"):
+    if name in ("euclidean", "sqeuclidean") and not any(map(not_finite, points)):  # a NaN must stay in its own pairs
         w = weights(op, settings["w"], a.shape[1]) if settings else None
         if w is None or not rarely(w == 0):  # at 0 the root of a weight has no slope
             return Euclidean(name == "sqeuclidean")(*(points if w is None else [x * np.sqrt(w) for x in points]))

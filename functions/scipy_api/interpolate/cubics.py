@@ -94,7 +94,7 @@ def _monotone_end(h: Value, chords: Value) -> Any:
 
 
 def monotone(x: ArrayLike, y: ArrayLike, axis: int = 0, extrapolate: Any = None) -> Piecewise:
-    """`PchipInterpolator`. A slope is a harmonic mean of the chords beside it, and 0 where the data turn or are flat."""
+    """`PchipInterpolator`. A slope is a harmonic mean of the chords beside it, and 0 unless both have one sign."""
     knots, values, axis = samples("PchipInterpolator", x, real("PchipInterpolator", y), axis, 2)
     h, chords = _chords(knots, values)
     if len(h) == 1:

@@ -27,7 +27,7 @@ def double(x: ArrayLike, copy: bool = True) -> Any:
 
 def against(x: Value, like: Value) -> Any:
     """`x`, with axes added at its end until it has as many as `like`."""
-    return x.reshape(*x.shape, *[1] * (like.ndim - x.ndim))
+    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
 
 
 def interval(knots: Value, x: Value, side: Any = "right") -> Any:
@@ -116,7 +116,7 @@ class Spline:
 
 
 class Piecewise(Spline):
-    """SciPy's `PPoly`: from `x[i]` on it is the polynomial in the distance from there with the coefficients `c[:, i]`."""
+    """SciPy's `PPoly`: from `x[i]` on, a polynomial in the distance from there with the coefficients `c[:, i]`."""
 
     def __init__(self, c: ArrayLike, x: ArrayLike, extrapolate: bool | str | None = None, axis: int = 0) -> None:
         super().__init__(extrapolate, axis)
@@ -161,11 +161,8 @@ class Piecewise(Spline):
 def _differentiated(c: Value, nu: int) -> Any:
     if nu >= len(c):
         return 0 * c[:1]
-    return (
-        c[:-nu] * against(np.array([float(math.perm(power, nu)) for power in range(len(c) - 1, nu - 1, -1)]), c)
-        if nu
-        else c
-    )
+    factors = np.array([float(math.perm(power, nu)) for power in range(len(c) - 1, nu - 1, -1)])
+    return c[:-nu] * against(factors, c) if nu else c
 
 
 def _polynomial(c: Value, x: Value) -> Any:
@@ -176,7 +173,7 @@ def _polynomial(c: Value, x: Value) -> Any:
 
 
 def basis(t: Value, k: int, x: Value, nu: int = 0) -> tuple[Any, Any]:
-    """The `nu`th derivatives of the `k + 1` B-splines that are not 0 at `x`, along a new last axis; and their numbers."""
+    """The `nu`th derivatives of the `k + 1` B-splines that reach `x`, along a new last axis; and their numbers."""
     first = interval(constant(t)[k : len(t) - k], constant(x))[..., None]
     values, x = np.full((*x.shape, 1), float(nu <= k)), x[..., None]
     for degree in range(1, k + 1):  # each spline of one degree less is shared out between two (Cox and de Boor)

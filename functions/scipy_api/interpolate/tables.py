@@ -76,25 +76,17 @@ class Table:
             first, second = self.rows[i], self.rows[np.minimum(i + 1, len(knots) - 1)]
             width = knots[np.minimum(i + 1, len(knots) - 1)] - knots[i]  # of 0 for one point, or at a repeated end
             y = first + (second - first) * against((points - knots[i]) / np.where(width == 0, np.inf, width), first)
-        elif self.kind in ("previous", "next"):
-            i = (
-                np.searchsorted(knots[1:], points, "right")
-                if self.kind == "previous"
-                else np.searchsorted(knots[:-1], points)
-            )
-            y = _filled(self.rows[i], below if self.kind == "previous" else above, np.nan)
+        elif self.kind == "previous":
+            y = _filled(self.rows[np.searchsorted(knots[1:], points, "right")], below, np.nan)
+        elif self.kind == "next":
+            y = _filled(self.rows[np.searchsorted(knots[:-1], points)], above, np.nan)
         else:
             y = self.rows[_nearest(knots, points, "left" if self.kind == "nearest" else "right")]
         if not (self.extrapolates or self.bounds_error):
             is_pair = isinstance(self.fill_value, tuple) and len(self.fill_value) == 2
             for where, fill in zip((below, above), self.fill_value if is_pair else [self.fill_value] * 2):
-                y = _filled(
-                    y,
-                    where,
-                    fill
-                    if np.ndim(fill) == 0
-                    else np.broadcast_to(fill, self.rows.shape[1:] or 1).reshape(self.rows.shape[1:]),
-                )
+                shape = self.rows.shape[1:]
+                y = _filled(y, where, np.broadcast_to(fill, shape or 1).reshape(shape) if np.ndim(fill) else fill)
         return placed(y, points.ndim, self.axis)
 
 
@@ -132,9 +124,8 @@ class Grid:
     def fitted(self, method: str) -> tuple[list[tuple[Any, int]], Any]:
         """The knots and the degree for each axis, and the coefficients."""
         if method not in GRID_DEGREES:
-            raise NoRuleError(
-                f"RegularGridInterpolator: kaiten has no derivative with method={method!r}, only with {', '.join(GRID_DEGREES)}"
-            )
+            known = ", ".join(GRID_DEGREES)
+            raise NoRuleError(f"RegularGridInterpolator: kaiten has no derivative with {method=}, only with {known}")
         axes, c = [], self.values
         for axis, x in enumerate(self.grid):
             k = min(GRID_DEGREES[method], len(x) - 1) if method == "linear" else GRID_DEGREES[method]
@@ -148,10 +139,8 @@ class Grid:
     def coordinates(self, xi: Any) -> list[Any]:
         if isinstance(xi, tuple) and len(xi) > 1:
             xi = np.stack(np.broadcast_arrays(*map(inexact, xi)), -1)
-        points, count = (
-            double(real("RegularGridInterpolator", xi[0] if isinstance(xi, tuple) else xi), False),
-            len(self.grid),
-        )
+        count = len(self.grid)
+        points = double(real("RegularGridInterpolator", xi[0] if isinstance(xi, tuple) else xi), False)
         points = points.reshape(-1, count) if points.ndim == 1 and len(points) % count == 0 else points
         if points.shape[-1:] != (count,):
             raise ValueError(

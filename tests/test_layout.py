@@ -38,7 +38,7 @@ LAYERS = [
     {"compiler", "data"},
     {"formats", "notebook"},
     {"training", "vision"},
-    {"cli"},
+    {"cli", "torch"},
     {"__main__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}

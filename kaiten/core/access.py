@@ -14,6 +14,7 @@ __all__ = [
     "as_instance",
     "as_scalar",
     "borrow",
+    "has_views",
     "is_borrowed",
     "is_saved",
     "is_scalar",
@@ -46,6 +47,11 @@ def maker(x: NdArray) -> Call | None:
 def is_shared(x: NdArray) -> bool:
     """Whether a view or a call may see the memory of `x`."""
     return x._view is not None or x._saved is not None
+
+
+def has_views(x: NdArray) -> bool:
+    """Whether `x` is a view, or has ever had one."""
+    return x._view is not None
 
 
 def is_saved(x: NdArray) -> bool:

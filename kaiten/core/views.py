@@ -22,7 +22,7 @@ import numpy as np
 from ..support.interrupts import finish
 from ..support.types import ArrayLike, Plain
 from .access import on_tape
-from .array import NdArray, asarray, plain
+from .array import NdArray, asarray, plain, wrap
 from .interpreter import mode
 from .kinds import Routing
 from .recording import paused, recording
@@ -30,7 +30,19 @@ from .saved import Saved
 from .table import provides
 from .tape import Call
 
-__all__ = ["Detach", "Identity", "Memory", "Viewing", "identity", "must_record", "protect", "read_only", "write"]
+__all__ = [
+    "Detach",
+    "Identity",
+    "Memory",
+    "Viewing",
+    "identity",
+    "is_detached",
+    "must_record",
+    "protect",
+    "read_only",
+    "share_data",
+    "write",
+]
 
 
 class Identity:
@@ -264,7 +276,22 @@ def _set_data(x: NdArray, value: ArrayLike) -> None:
         for saved in _saved_values(x):
             saved.mark_lost()
         return
-    data, is_tracked = asarray(value).data.copy("K"), x.requires_grad  # a later write must not change both arrays
+    _replace(x, wrap(asarray(value).data.copy("K")))  # a later write must not change both arrays
+
+
+def share_data(x: NdArray, source: NdArray) -> None:
+    """As `x.data = source`, but without the copy: from now on the two lie in the same memory."""
+    mode.get().effect(".data is assigned")
+    _replace(x, source.detach())
+
+
+def is_detached(x: NdArray) -> bool:
+    """Whether `x` is what `detach` returned, as opposed to a view of that or an array that owns its memory."""
+    return x._view is not None and isinstance(x._view.op, Detach)
+
+
+def _replace(x: NdArray, new: NdArray) -> None:
+    data, is_tracked = new._array, x.requires_grad
     if is_tracked and data.dtype.kind not in "fc":
         raise TypeError(f"an array of {data.dtype} cannot have a gradient; make it with dtype=float")
 
@@ -274,8 +301,8 @@ def _set_data(x: NdArray, value: ArrayLike) -> None:
         if x._call is not None and x._call.parents:
             x._call.holder = None
         # These numbers did not come from the old call, so a tracked array starts the tape afresh.
-        x._array, x._borrowed = data, False
-        x._call = x._saved = x._view = x._identity = None
+        x._array, x._borrowed, x._view = data, new._borrowed, new._view
+        x._call = x._saved = x._identity = None
         x.requires_grad = is_tracked
 
     finish(replace)

@@ -160,6 +160,7 @@ def guarded(function: Callable[P, Generator[None, None, None]]) -> Callable[P, _
 _probe = contextvars.Context()
 _probe.run(np.seterr, all="ignore")
 (_numpy_errors,) = _probe  # the context variable in which NumPy keeps its error state
+_QUIET = _probe[_numpy_errors]
 
 
 def errstate(**handling: Any) -> Setting:
@@ -172,3 +173,10 @@ def _error_state(outer: object, **handling: Any) -> object:
     context = contextvars.copy_context()
     context.run(np.errstate(**handling).__enter__)
     return context[_numpy_errors]
+
+
+def quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`function(...)`, without NumPy's warnings about NaN and infinity. It is quicker than an `errstate` block."""
+    context = contextvars.copy_context()
+    context.run(_numpy_errors.set, _QUIET)
+    return context.run(function, *args, **kwargs)

@@ -4,6 +4,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
+class Box:
+    """Another library's spelling of one NdArray, which it holds as `_x`."""
+
+    __slots__ = ("_x",)
+
+    _x: Any
+
+    @classmethod
+    def _around(cls, x: Any) -> Any:
+        """A box of this kind for another array."""
+        raise NotImplementedError
+
+
 def leaves(tree: Any) -> list[Any]:
     """Everything in `tree` that is not a container or None, in order."""
     if isinstance(tree, dict | list | tuple):

@@ -1,0 +1,44 @@
+"""Makes `import torch` give the mirror."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_HOMES = {"torch": "kaiten.torch", "torchvision": "kaiten.torch.vision"}
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Each module gets a second name, so that there is one Tensor class however it is imported."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package, dot, rest = name.partition(".")
+        if package not in _HOMES:
+            return None
+        try:
+            module = importlib.import_module(home := f"{_HOMES[package]}{dot}{rest}")
+        except ModuleNotFoundError as error:
+            if error.name != home:
+                raise
+            raise ModuleNotFoundError(f"kaiten.torch has no module {name!r}", name=name) from None
+        return ModuleSpec(name, self, loader_state=module, is_package=hasattr(module, "__path__"))
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = module.__spec__.loader_state  # type: ignore[union-attr]
+
+
+_FINDER = _Finder()
+
+
+def install() -> None:
+    """From now on in this process, `import torch` and `import torchvision` give kaiten's."""
+    for name, home in _HOMES.items():
+        if (present := sys.modules.get(name)) is not None and present.__name__ != home:
+            raise RuntimeError(f"install: the real {name} is already imported; call this first, in a new process")
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)

@@ -1,6 +1,5 @@
-"""Differences, integrals, interpolation and polynomials."""
+"""Differences, integrals, even spacings and interpolation."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,13 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.peeking import constant, rarely
 from kaiten.guards.arguments import axes_of, axis_of, choice, inexact, integer
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes
 
 from ..extremes import surely_finite, weigh
-from ..operators.dispatch import implements
+from ..operators.dispatch import NoRuleError, implements
 from .joining import along, concatenate
 from .selection import select
 from .shapes import moveaxis
@@ -33,6 +33,25 @@ def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, ap
         later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
         x = asarray(later != earlier) if x.dtype == bool else later - earlier
     return x
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> NdArray:
+    x = asarray(ary).ravel()
+    parts = [part for part in (to_begin, x[1:] - x[:-1], to_end) if part is not None]
+    return concatenate(parts, None, dtype=x.dtype)
+
+
+@implements(np.unwrap)
+def unwrap_(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: ArrayLike = 2 * np.pi) -> Any:
+    x, turn = asarray(p), period if isinstance(period, int | float) else asarray(period)
+    if np.result_type(x, turn).kind != "f":
+        raise NoRuleError("kaiten has a derivative only for real floats")
+    steps, half = diff(constant(x), axis=axis), turn / 2
+    wrapped = (steps + half) % turn - half
+    wrapped = np.where((wrapped == -half) & (steps > 0), -wrapped, wrapped)
+    jumps = np.where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    return asarray(x + np.cumulative_sum(jumps, axis=axis, include_initial=x.shape[axis] > 0), np.result_type(x, turn))
 
 
 @implements(np.gradient)
@@ -92,13 +111,51 @@ def linspace(
     retstep: bool = False,
     dtype: DTypeLike | None = None,
     axis: int = 0,
+    *,
+    device: str | None = None,
 ) -> Any:
+    choice("linspace", "device", device, (None, "cpu"))
     start, stop = (end if isinstance(end, int | float | complex) else asarray(end) for end in (start, stop))
-    span = (stop - start) * 1.0
+    span = asarray((stop - start) * 1.0)
     shares = np.linspace(0, 1, num, endpoint, dtype=unwrap(span).real.dtype).reshape((num,) + (1,) * span.ndim)
     y = moveaxis(asarray(np.where(shares == 1, stop, start + shares * span), dtype), 0, axis)
     steps = num - bool(endpoint)
     return (y, span / steps if steps > 0 else np.nan) if retstep else y
+
+
+@implements(np.logspace)
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Any:
+    base = base if isinstance(base, int | float) else asarray(base)[..., None]
+    return asarray(moveaxis(base ** linspace(start, stop, num, endpoint, axis=-1), -1, axis), dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Any:
+    first, last = asarray(start), asarray(stop)
+    if rarely((first == 0) | (last == 0)):
+        raise ValueError("geomspace: a geometric sequence cannot start or end at 0")
+    wide = np.result_type(first, last, float, float if dtype is None else dtype)
+    first, last = asarray(first, wide), asarray(last, wide)
+    side = np.sign(constant(first))  # turned onto the positive axis, the ends have ordinary logarithms
+    y = side * logspace(np.log10(first / side), np.log10(last / side), num, endpoint)
+    place = np.arange(num).reshape(-1, *[1] * (y.ndim - 1))
+    y = np.where(place == 0, first, np.where((place == num - 1) & endpoint, last, y))  # the ends are exact
+    return asarray(moveaxis(y, 0, axis), dtype)
 
 
 @implements(np.interp)
@@ -132,20 +189,3 @@ def interp(
     below, above = values[lower], values[upper]
     y = below + share * (above - below) if surely_finite(values) else weigh(1 - share, below) + weigh(share, above)
     return select(outside, ends, y)[()]
-
-
-@implements(np.polyval)
-def polyval(p: ArrayLike, x: ArrayLike) -> Any:
-    at = asarray(x)
-    y: Any = np.zeros_like(at)
-    for coefficient in asarray(p.coeffs if isinstance(p, np.poly1d) else p):
-        y = y * at + coefficient
-    return y
-
-
-@implements(np.vander)
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
-    if x.ndim != 1:
-        raise ValueError(f"vander: needs a vector, got shape {x.shape}")
-    powers = np.arange(len(x) if N is None else operator.index(N))
-    return asarray(x, np.promote_types(x.dtype, int))[:, None] ** (powers if increasing else powers[::-1])

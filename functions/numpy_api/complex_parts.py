@@ -9,7 +9,7 @@ from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
 from kaiten.support.types import Plain, Value
 
-from ..operators.dispatch import implements
+from ..operators.dispatch import RAGGED, implements
 
 
 class Part(Viewing):
@@ -53,3 +53,6 @@ def angle(z: Any, deg: bool = False) -> Any:
 @implements(np.real_if_close)
 def real_if_close(a: NdArray, tol: float = 100) -> NdArray:
     return a if np.real_if_close(a.data, tol).dtype.kind == "c" else a.real
+
+
+RAGGED.add(np.real_if_close)

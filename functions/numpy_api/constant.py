@@ -16,7 +16,7 @@ _NAMES = """
     isclose iscomplex iscomplexobj isfinite isin isinf isnan isneginf isposinf isreal isrealobj less less_equal lexsort
     logical_and logical_not logical_or logical_xor may_share_memory min_scalar_type nanargmax nanargmin ndim nonzero
     not_equal result_type savetxt searchsorted shape shares_memory signbit size tril_indices_from triu_indices_from
-    save savez savez_compressed
+    save savez savez_compressed einsum_path spacing
 """
 CONSTANT.update(getattr(np, name) for name in _NAMES.split())
 CONSTANT.add(np.linalg.matrix_rank)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.kinds import Elementwise
 from kaiten.core.peeking import constant, maybe
-from kaiten.support.types import ArrayLike, Value
+from kaiten.core.tape import Call
+from kaiten.support.types import ArrayLike, Plain, Value
 
 from ..extremes import in_units_of
 from ..operators.arithmetic import Choice, Cone, Ufunc, flat, power, saturating
@@ -69,6 +71,7 @@ Cone(np.fabs, lambda g, x, y: g * np.sign(constant(x)), squared=lambda x: x * x)
 Ufunc(np.copysign, lambda g, a, y: g * (np.sign(constant(a)) * np.sign(constant(y))), flat)
 Ufunc(np.fmod, lambda g: g, lambda g, a, b, y: -g * np.rint((constant(a) - constant(y)) / constant(b)))
 Ufunc(np.ldexp, lambda g, b: np.ldexp(g, b), flat)
+Ufunc(np.nextafter, lambda g: g, flat)
 Ufunc(np.conjugate, lambda g: np.conjugate(g))
 
 
@@ -163,6 +166,19 @@ def divmod_(x1: ArrayLike, x2: ArrayLike) -> tuple[NdArray, NdArray]:
 @implements(np.modf)
 def modf(x: Any) -> tuple[NdArray, NdArray]:
     return np.fmod(x, 1.0), np.trunc(x)
+
+
+class Exponent(Elementwise):
+    """The power of two in a float. It is an integer, and so is never on the tape."""
+
+    def forward(self, call: Call, x: Plain) -> Any:
+        return np.frexp(x)[1]
+
+
+@implements(np.frexp)
+def frexp(x: ArrayLike) -> tuple[Any, Any]:
+    exponent = constant(Exponent()(x))
+    return np.ldexp(x, -exponent), exponent
 
 
 @implements(np.sinc)

@@ -39,15 +39,27 @@ class Concatenate(Routing):
         return tuple(parent and grad[along(self.axis, slice(*edge))] for parent, edge in zip(call.parents, edges))
 
 
+def _cast(arrays: Sequence[ArrayLike], dtype: DTypeLike | None, casting: Any) -> list[NdArray]:
+    xs = [asarray(x) for x in arrays]
+    if dtype is None and casting in ("same_kind", "safe", "unsafe"):
+        return xs
+    target = np.result_type(*[x.dtype for x in xs]) if dtype is None else dtype
+    return [x.astype(target, casting=casting, copy=False) for x in xs]
+
+
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None) -> NdArray:
-    xs = [asarray(x, dtype).ravel() if axis is None else asarray(x, dtype) for x in arrays]
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> NdArray:
+    xs = [x.ravel() if axis is None else x for x in _cast(arrays, dtype, casting)]
     return Concatenate(axis_of("concatenate", axis or 0, xs[0].shape))(*xs)
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None) -> Any:
-    joined: Any = asarray([asarray(x) for x in arrays], dtype)
+def stack(
+    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Any:
+    joined: Any = asarray(_cast(arrays, dtype, casting))
     return np.moveaxis(joined, 0, axis_of("stack", axis, joined.shape)).copy() if axis else joined
 
 
@@ -56,14 +68,14 @@ def _at_least(function: Any, arrays: Sequence[ArrayLike]) -> list[NdArray]:
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None) -> NdArray:
+def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> NdArray:
     xs = _at_least(np.atleast_1d, tup)
-    return concatenate(xs, min(xs[0].ndim - 1, 1), dtype=dtype)
+    return concatenate(xs, min(xs[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None) -> NdArray:
-    return concatenate(_at_least(np.atleast_2d, tup), 0, dtype=dtype)
+def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> NdArray:
+    return concatenate(_at_least(np.atleast_2d, tup), 0, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)

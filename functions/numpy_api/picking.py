@@ -10,12 +10,14 @@ from kaiten.core.kinds import Selecting
 from kaiten.core.peeking import constant
 from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
-from kaiten.guards.arguments import axis_of, choice
+from kaiten.guards.arguments import axis_of, choice, integer
 from kaiten.support.types import ArrayLike, Plain, Value
+from kaiten.transforms.batching import batch_rule
 
-from ..operators.dispatch import implements, store
+from ..operators.dispatch import NoRuleError, implements
 from ..operators.indexing import Index, Patch
 from .joining import along
+from .shapes import outline
 
 
 def numbered(x: NdArray) -> Plain:
@@ -58,10 +60,10 @@ def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str
 @implements(np.take_along_axis)
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> NdArray:
     x, axis = _with_axis("take_along_axis", arr, axis)
-    return x[_along_axis_key(x, indices, axis)]
+    return x[along_axis_key(x, indices, axis)]
 
 
-def _along_axis_key(x: NdArray, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
+def along_axis_key(x: NdArray, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
     picks = constant(asarray(indices))
     if picks.ndim != x.ndim or picks.dtype.kind not in "iu":
         raise ValueError(
@@ -76,14 +78,34 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> NdA
 
 
 @implements(np.sort)
-def sort(a: NdArray, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> NdArray:
-    return take_along_axis(a, np.argsort(a, axis, stable=True), axis)
+def sort(
+    a: NdArray, axis: int | None = -1, kind: str | None = None, *, stable: Any = None, descending: Any = None
+) -> NdArray:
+    direction: Any = {"descending": True} if descending else {}  # which NumPy has since 2.5
+    return take_along_axis(a, np.argsort(a, axis, stable=True, **direction), axis)
+
+
+@implements(np.sort_complex)
+def sort_complex(a: NdArray) -> NdArray:
+    return asarray(sort(a), np.sort_complex(np.empty(0, a.dtype)).dtype)
+
+
+if hasattr(np, "top_k"):  # since NumPy 2.6
+
+    @implements(np.top_k)
+    def top_k(a: NdArray, k: int, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True) -> Any:
+        x, axis = _with_axis("top_k", a, axis)
+        if integer("top_k", "k", k, 0) > x.shape[axis]:
+            raise ValueError(f"top_k: axis {axis} of shape {x.shape} has fewer than {k} elements")
+        direction: Any = {"descending": choice("top_k", "mode", mode, ("largest", "smallest")) == "largest"}
+        picks = np.argsort(x, axis, stable=True, **direction)[along(axis, slice(k))]
+        return take_along_axis(x, picks, axis), picks
 
 
 @implements(np.partition)
-def partition(a: NdArray, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect") -> NdArray:
+def partition(a: NdArray, kth: ArrayLike, axis: int | None = -1, *args: Any, **kwargs: Any) -> NdArray:
     # `argpartition` may choose another order than `partition` does, so match the two by rank.
-    ranks = np.argsort(np.argsort(np.partition(a.data, plain(kth), axis, kind), axis, stable=True), axis)
+    ranks = np.argsort(np.argsort(np.partition(a.data, plain(kth), axis, *args, **kwargs), axis, stable=True), axis)
     return take_along_axis(sort(a, axis), ranks, axis)
 
 
@@ -111,6 +133,36 @@ class Diagonal(Viewing, Selecting):
 
 def _diagonal_key(length: int, offset: int) -> tuple[Any, ...]:
     return ..., np.arange(length) + max(-offset, 0), np.arange(length) + max(offset, 0)
+
+
+class SlidingWindows(Viewing, Selecting):
+    """Every run of `size` elements along the last axis, as a read-only view."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def forward(self, call: Call, x: Plain) -> Plain:
+        return np.lib.stride_tricks.sliding_window_view(x, self.size, -1)
+
+    def backward(self, call: Call, grad: Value) -> Any:
+        """each element of x gets the sum of g over the windows that hold it"""
+        return (Patch(Index((..., np.add.outer(np.arange(grad.shape[-2]), np.arange(self.size)))), grad),)
+
+
+batch_rule.register(SlidingWindows, lambda op, batch: op(*batch.xs))
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    if writeable:
+        raise NoRuleError("kaiten has no derivative with writeable=True")
+    np.lib.stride_tricks.sliding_window_view(outline(x), window_shape, axis)  # NumPy checks the arguments
+    axes = range(x.ndim) if axis is None else [k % x.ndim for k in np.ravel(axis).tolist()]
+    for size, k in zip(np.ravel(window_shape).tolist(), axes):
+        x = np.moveaxis(SlidingWindows(size)(np.moveaxis(x, k, -1)), -2, k)
+    return x
 
 
 @implements(np.diagonal)
@@ -162,20 +214,3 @@ def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: 
     vectors = [asarray(x).ravel() for x in xi]
     grids = np.meshgrid(*map(numbered, vectors), copy=False, sparse=sparse, indexing=indexing)
     return tuple(x[grid] for x, grid in zip(vectors, grids))
-
-
-@implements(np.copyto)
-def copyto(dst: ArrayLike, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
-    store(dst, asarray(src if where is True else np.where(where, src, dst)), "np.copyto", casting)
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: NdArray, val: Any) -> None:
-    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
-        raise ValueError(f"np.fill_diagonal: needs a matrix, or axes of one length, got shape {a.shape}")
-    a[(np.arange(min(a.shape)),) * a.ndim] = np.resize(val, min(a.shape))
-
-
-@implements(np.put_along_axis)
-def put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: int) -> None:
-    arr[_along_axis_key(arr, indices, axis_of("put_along_axis", axis, arr.shape))] = values

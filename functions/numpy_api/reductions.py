@@ -263,6 +263,33 @@ implements(np.cumsum)(_running("cumsum", Cumsum))
 implements(np.cumprod)(_running("cumprod", Cumprod))
 
 
+def _cumulative(function: Any, neutral: int) -> Callable[..., Any]:
+    def cumulative(x: NdArray, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Any:
+        if axis is None and x.ndim > 1:
+            raise ValueError(f"an array of shape {x.shape} needs an axis to run along")
+        y = function(x, axis, dtype)
+        widths = [(int(k == (axis or 0) % y.ndim), 0) for k in range(y.ndim)]
+        return np.pad(y, widths, constant_values=neutral) if include_initial else y
+
+    return cumulative
+
+
+def _past_nans(function: Any, neutral: int) -> Callable[..., Any]:
+    return lambda a, axis=None, dtype=None: function(_operand(a, None, a == a, neutral), axis, dtype)
+
+
+implements(np.cumulative_sum)(_cumulative(np.cumsum, 0))
+implements(np.cumulative_prod)(_cumulative(np.cumprod, 1))
+implements(np.nancumsum)(_past_nans(np.cumsum, 0))
+implements(np.nancumprod)(_past_nans(np.cumprod, 1))
+if hasattr(np, "minmax"):  # since NumPy 2.6
+
+    @implements(np.minmax)
+    def minmax(a: NdArray, axis: Axes = None, *, initial: Any = None, **options: Any) -> tuple[NdArray, NdArray]:
+        low, high = initial if isinstance(initial, tuple) else (initial, initial)
+        return a.min(axis, initial=low, **options), a.max(axis, initial=high, **options)
+
+
 def _from_first_axis(function: Any) -> Callable[..., Any]:
     """A ufunc's method, which differs from the function only in its default axis."""
     return lambda array, axis=0, **options: function(array, axis, **{k: v for k, v in options.items() if v is not None})

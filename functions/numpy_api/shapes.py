@@ -9,11 +9,11 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import as_scalar, unwrap
 from kaiten.core.array import NdArray, asarray
-from kaiten.guards.arguments import axes_of, axis_of
+from kaiten.guards.arguments import axes_of, axis_of, choice
 from kaiten.runtime.buffers import memory_order
 from kaiten.support.types import ArrayLike, Axes, Plain
 
-from ..operators.dispatch import NoRuleError, implements
+from ..operators.dispatch import implements
 from ..operators.shapes import BroadcastTo, Reshape, Transpose
 
 
@@ -28,8 +28,10 @@ def _as_shape(shape: Any) -> tuple[int, ...]:
 
 @implements(np.reshape)
 def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | None = None) -> NdArray:
-    if order not in ("C", "F") or copy is False:
-        raise NoRuleError("kaiten has no derivative with copy=False, or with an order other than 'C' and 'F'")
+    if order != "C" and choice("reshape", "order", order, ("C", "F", "A", None)) != "F":
+        order = "F" if order and unwrap(a).flags.fnc else "C"
+    if copy is False:
+        np.reshape(unwrap(a), _as_shape(shape), order=order, copy=False)  # NumPy refuses if there can be no view
     y = Reshape(_as_shape(shape))(a) if order == "C" else Reshape(_as_shape(shape)[::-1])(a.T).T
     return y.copy("K") if copy else y
 
@@ -38,7 +40,7 @@ def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | Non
 def ravel(a: NdArray, order: str = "C") -> NdArray:
     if order == "K":
         return ravel(a.transpose(memory_order(unwrap(a))))
-    y = reshape(a, -1, ("F" if unwrap(a).flags.fnc else "C") if order == "A" else order)
+    y = reshape(a, -1, order)
     return y if unwrap(y).flags.c_contiguous else y.copy()
 
 
@@ -130,5 +132,5 @@ def copy(a: NdArray, order: str = "K", subok: bool = False) -> NdArray:
 
 
 @implements(np.astype)
-def astype(x: NdArray, dtype: DTypeLike, *, copy: bool = True) -> NdArray:
-    return x.astype(dtype, copy=copy)
+def astype(x: NdArray, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> NdArray:
+    return x.to_device(device or "cpu").astype(dtype, copy=copy)

@@ -1,7 +1,6 @@
-"""Means, spreads and quantiles."""
+"""Means, spreads and correlations."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +10,12 @@ from numpy.typing import DTypeLike
 from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray, plain
 from kaiten.core.peeking import constant
-from kaiten.core.recording import is_grad_enabled
 from kaiten.guards.arguments import axes_of, inexact
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes
 
-from ..operators.dispatch import NoRuleError, implements
+from ..operators.dispatch import implements
 from .reductions import Radius, mean, prod, sum_
-from .shapes import moveaxis
 
 
 def _spread(root: bool) -> Callable[..., Any]:
@@ -121,51 +118,3 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: D
     deviations = np.sqrt(c.diagonal().real)
     r = c / deviations[:, None] / deviations
     return r + (np.clip(constant(r).real, -1, 1) - constant(r).real)  # NumPy clips what rounding pushed past ±1
-
-
-@implements(np.quantile)
-def quantile(
-    a: ArrayLike,
-    q: ArrayLike,
-    axis: Axes = None,
-    *,
-    overwrite_input: bool = False,
-    method: Any = "linear",
-    keepdims: bool = False,
-) -> Any:
-    x, shares = asarray(a), asarray(q)
-    axes = axes_of("quantile", axis, x.shape)
-    kept, count = [n for k, n in enumerate(x.shape) if k not in axes], math.prod(x.shape[k] for k in axes)
-    if not count:
-        nothing = x.sum(axes, keepdims=keepdims) * np.nan
-        return np.broadcast_to(nothing, shares.shape + nothing.shape)
-    ordered = np.sort(moveaxis(x, axes, range(len(axes))).reshape(count, *kept), 0)
-    # The quantile of 0, 1, 2, ... is the place between two ranks, by whichever method.
-    places: Any = np.asarray(np.quantile(np.arange(count), shares.data.astype(float), method=method))
-    picks = places.dtype.kind == "i"  # a method that never interpolates keeps the dtype
-    lower = np.minimum(places.astype(np.intp), max(count - 2, 0))
-    if shares.requires_grad and is_grad_enabled():
-        if method != "linear":
-            raise NoRuleError(f"kaiten has no derivative with respect to q for method {method!r}")
-        places = shares * (count - 1)
-    dtype = x.dtype if picks else np.result_type(x.dtype, 1.0 if isinstance(q, int | float) else shares.dtype, 1.0)
-    share = asarray(places - lower, dtype).reshape(lower.shape + (1,) * len(kept))
-    below, above = ordered[lower], ordered[np.minimum(lower + 1, count - 1)]
-    # A neighbour with no share must not take part: it may be infinite.
-    below, above = (
-        np.where((share == 1) & np.isinf(below), 0, below),
-        np.where((share == 0) & np.isinf(above), 0, above),
-    )
-    y = np.where(np.isnan(ordered[-1]), ordered[-1], below * (1 - share) + above * share)
-    return y.reshape(lower.shape + tuple(1 if k in axes else n for k, n in enumerate(x.shape))) if keepdims else y[()]
-
-
-@implements(np.percentile)
-@functools.wraps(quantile)
-def percentile(a: ArrayLike, q: ArrayLike, *args: Any, **kwargs: Any) -> Any:
-    return quantile(a, q / 100 if isinstance(q, int | float) else asarray(q) / 100, *args, **kwargs)
-
-
-@implements(np.median)
-def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Any:
-    return quantile(a, 0.5, axis, keepdims=keepdims)

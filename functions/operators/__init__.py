@@ -1,3 +1,4 @@
 """The ops behind NdArray's operators and methods, and the way from NumPy's functions to their rules."""
 
-from . import arithmetic, conversion, dispatch, indexing, matmul, shapes  # noqa: F401  (each fills the core's tables)
+# Each fills the core's tables.
+from . import arithmetic, conversion, dispatch, flat, indexing, matmul, shapes, sparse  # noqa: F401

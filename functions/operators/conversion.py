@@ -13,6 +13,7 @@ from kaiten.guards import foreign
 from kaiten.guards.conversion import check_stacking
 from kaiten.support.types import ArrayLike
 
+from .flat import Flat
 from .shapes import Stack
 
 
@@ -20,8 +21,10 @@ from .shapes import Stack
 def convert(data: ArrayLike, dtype: DTypeLike | None) -> NdArray:
     if type(data) is not np.ndarray and type(data) in BACKENDS:  # another back end's array stays as it is
         return wrap(data if dtype is None else data.astype(dtype))
+    if type(data) is Flat:
+        return asarray(data.copy(), dtype)
     is_sequence = isinstance(data, (list, tuple))
-    if is_sequence and _holds_ndarray(data):
+    if is_sequence and holds_ndarray(data):
         if isinstance(data, tuple):
             check_stacking(data)
         return asarray(Stack()(*map(asarray, data)), dtype)
@@ -47,9 +50,9 @@ def convert(data: ArrayLike, dtype: DTypeLike | None) -> NdArray:
     return wrap(values) if is_sequence else borrow(values)
 
 
-def _holds_ndarray(items: list[Any] | tuple[Any, ...]) -> bool:
+def holds_ndarray(items: list[Any] | tuple[Any, ...]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, NdArray) for kind in kinds):
         return True
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
-    return nested and any(isinstance(item, list | tuple) and _holds_ndarray(item) for item in items)
+    return nested and any(isinstance(item, list | tuple) and holds_ndarray(item) for item in items)

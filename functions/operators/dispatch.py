@@ -31,12 +31,21 @@ FUNCTIONS[np.matmul] = matmul
 # Functions whose results have no gradient, such as `np.argmax`. They return what NumPy returns.
 CONSTANT: set[Any] = set()
 
+# Functions whose results have a shape or a dtype that depends on the numbers, so that a replay has to check it.
+RAGGED: set[Any] = {np.nonzero, np.flatnonzero, np.argwhere, np.compress}
+
+# Functions that call the user's. That may see any array, so no interpreter can take the call as a whole.
+CALLING_BACK: set[Any] = set()
+
+# The rules for `reduce` and its like that serve any ufunc with a rule. Each takes the ufunc first.
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
+
 # Rules for an optional library, each run once that library has been imported.
 LATE_RULES: dict[str, Callable[[], object]] = {}
 
 _PLAIN_TARGET = (
     "a plain array cannot hold a tracked result, as in `plain += x`. Write `plain = plain + x`, or start from an "
-    "NdArray such as np.zeros_like(x) or kt.array(plain)"
+    "NdArray such as np.zeros_like(x), kaiten.numpy.zeros(n) or kt.array(plain)"
 )
 
 
@@ -65,6 +74,8 @@ def fixed(name: str, value: Any) -> Any:
 def _array_function(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(types) > 1 and function not in CONSTANT and foreign.takes_function(types):
         return NotImplemented
+    if function in CALLING_BACK:
+        return apply_function(function, args, kwargs)
     return mode.get().call(function, lambda *args, **kwargs: apply_function(function, args, kwargs), args, kwargs)
 
 
@@ -109,6 +120,8 @@ def _positional_names(function: Any) -> list[str]:
 
 def _apply_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     rule = FUNCTIONS.get(function)
+    if rule is None and isinstance(ufunc := getattr(function, "__self__", None), np.ufunc) and ufunc in UFUNCS:
+        rule = functools.partial(UFUNC_METHODS[function.__name__], ufunc)
     if rule is None:
         raise NoRuleError("kaiten has no derivative for this function")
     if "out" in kwargs:
@@ -167,7 +180,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: d
 
 
 def _apply_at(ufunc: np.ufunc, x: Any, key: Any, *operand: Any) -> None:
-    is_followed = mode.get().follows_values and isinstance(x, NdArray) and ufunc in (np.add, np.subtract)
+    is_followed = mode.get().follows_values and isinstance(x, NdArray) and ufunc in UFUNCS
     if not (is_followed or _is_tracked((x, operand))):
         ufunc.at(views.protect(x) if isinstance(x, NdArray) else x, _unwrap(key), *_unwrap(operand))
     elif not isinstance(x, NdArray):
@@ -175,7 +188,7 @@ def _apply_at(ufunc: np.ufunc, x: Any, key: Any, *operand: Any) -> None:
     elif ufunc in (np.add, np.subtract):
         add_at(x, key, asarray(operand[0]) if ufunc is np.add else -asarray(operand[0]))
     else:
-        raise NoRuleError(f"{_name(ufunc.at)}: kaiten has a derivative only for np.add.at and np.subtract.at")
+        apply_function(ufunc.at, (x, key, *operand), {})
 
 
 def store(out: Any, result: Any, name: str, casting: Any = "same_kind") -> Any:

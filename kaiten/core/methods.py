@@ -104,6 +104,23 @@ class ArrayMethods:
         return self._array.nbytes
 
     @property
+    def flat(self) -> Any:
+        return METHODS["flat"](self)
+
+    @flat.setter
+    def flat(self, value: ArrayLike) -> None:
+        self.flat[:] = value
+
+    @property
+    def device(self) -> Any:
+        return self._array.device
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> NdArray:
+        if device != self._array.device or stream is not None:
+            raise ValueError(f"to_device: kaiten has only the device 'cpu', and no streams; got {device!r}")
+        return self
+
+    @property
     def T(self: Any) -> NdArray:
         return np.transpose(self)
 
@@ -190,6 +207,18 @@ class ArrayMethods:
     def diagonal(self: Any, *args: Any, **kwargs: Any) -> NdArray:
         return np.diagonal(self, *args, **kwargs)
 
+    def choose(self: Any, *args: Any, **kwargs: Any) -> NdArray:
+        return np.choose(self, *args, **kwargs)
+
+    def compress(self: Any, condition: ArrayLike, *args: Any, **kwargs: Any) -> NdArray:
+        return np.compress(condition, self, *args, **kwargs)
+
+    def put(self: Any, indices: ArrayLike, values: ArrayLike, mode: Any = "raise") -> None:
+        np.put(self, indices, values, mode)
+
+    def partition(self: Any, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, *args, **kwargs)
+
     def fill(self: Any, value: ArrayLike) -> None:
         self[...] = value
 
@@ -203,8 +232,10 @@ class ArrayMethods:
     def copy(self, order: Any = "C") -> NdArray:
         return METHODS["copy"](self, None, order)
 
-    def astype(self: Any, dtype: DTypeLike, *, copy: bool = True) -> NdArray:
-        return METHODS["copy"](self, dtype, "K") if copy or self.dtype != dtype else self
+    def astype(self: Any, dtype: DTypeLike, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True) -> NdArray:
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast {self.dtype} to {np.dtype(dtype)} under the rule {casting!r}")
+        return METHODS["copy"](self, dtype, order) if copy or self.dtype != dtype or order != "K" else self
 
     def __getitem__(self, key: Any) -> NdArray:
         return METHODS["getitem"](self, key)
@@ -260,6 +291,9 @@ class ArrayMethods:
     def __divmod__(self, other: ArrayLike) -> tuple[NdArray, NdArray]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: ArrayLike) -> tuple[NdArray, NdArray]:
+        return other // self, other % self
+
     def __matmul__(self, other: ArrayLike) -> NdArray:
         return METHODS["matmul"](self, other)
 
@@ -308,6 +342,12 @@ class ArrayMethods:
     def __ixor__(self, other: ArrayLike) -> NdArray:
         return METHODS["in place"](np.bitwise_xor, self, other)
 
+    def __ilshift__(self, other: ArrayLike) -> NdArray:
+        return METHODS["in place"](np.left_shift, self, other)
+
+    def __irshift__(self, other: ArrayLike) -> NdArray:
+        return METHODS["in place"](np.right_shift, self, other)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if not kwargs and method == "__call__" and (op := UFUNCS.get(ufunc)) is not None:
             return op(*inputs)
@@ -330,6 +370,12 @@ class ArrayMethods:
 
     def argsort(self: Any, *args: Any, **kwargs: Any) -> Any:
         return _ask(np.argsort, np.argsort, self, *args, **kwargs)
+
+    def argpartition(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return np.argpartition(self, *args, **kwargs)
+
+    def searchsorted(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return np.searchsorted(self, *args, **kwargs)
 
     def all(self: Any, *args: Any, **kwargs: Any) -> Any:
         return _ask(np.all, np.all, self, *args, **kwargs)
@@ -367,6 +413,18 @@ class ArrayMethods:
     def __xor__(self, other: ArrayLike) -> Any:
         return _ask(np.bitwise_xor, operator.xor, self, other)
 
+    def __lshift__(self, other: ArrayLike) -> Any:
+        return _ask(np.left_shift, operator.lshift, self, other)
+
+    def __rlshift__(self, other: ArrayLike) -> Any:
+        return _ask(np.left_shift, operator.lshift, other, self)
+
+    def __rshift__(self, other: ArrayLike) -> Any:
+        return _ask(np.right_shift, operator.rshift, self, other)
+
+    def __rrshift__(self, other: ArrayLike) -> Any:
+        return _ask(np.right_shift, operator.rshift, other, self)
+
     def __invert__(self) -> Any:
         return _ask(np.invert, operator.invert, self)
 
@@ -398,8 +456,7 @@ class ArrayMethods:
         return bool(self._read(BRANCH))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Plain:
-        METHODS["check conversion"](self, "converting to a plain array")
-        return np.array(self._array, dtype, copy=copy)
+        return np.array(METHODS["to plain"](self), dtype, copy=copy)
 
     def __float__(self) -> float:
         METHODS["check conversion"](self, "converting to a float")

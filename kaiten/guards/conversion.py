@@ -7,17 +7,27 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from ..core.access import maker
+from ..core.access import maker, unwrap
 from ..core.array import NdArray
 from ..core.gradients import history
 from ..core.interpreter import mode
 from ..core.recording import is_grad_enabled
 from ..core.table import provides
 from ..core.tape import Call
-from .foreign import is_pandas_writing
+from .foreign import is_pandas_writing, is_sparse_operator
 
 # Where a transform's tape starts, each with the run that may still walk back to it.
 arguments: weakref.WeakKeyDictionary[Call, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+# The leaves that the user has asked to track, for as long as they or a tape that starts from them are held.
+_leaves: weakref.WeakSet[Call] = weakref.WeakSet()
+provides("note leaf")(_leaves.add)
+
+
+def is_anything_tracked() -> bool:
+    """Whether a value that a plain array cannot hold might come along."""
+    if mode.get().follows_values:
+        return True
+    return is_grad_enabled() and (bool(_leaves) or any(run() is not None for run in [*arguments.values()]))
 
 
 def is_live(x: NdArray) -> bool:
@@ -36,24 +46,33 @@ def _pandas_priority(x: NdArray) -> int:
     return 5000 if is_live(x) and not is_pandas_writing() else 0
 
 
+@provides("to plain")
+def _to_plain(x: NdArray) -> Any:
+    """What `np.asarray(x)` converts. None has a sparse matrix leave its operator to `x`."""
+    if is_sparse_operator(caller := sys._getframe(2), x):
+        return None
+    check_conversion(x, "converting to a plain array", caller)
+    return unwrap(x)
+
+
 @provides("check conversion")
-def check_conversion(x: NdArray, how: str) -> None:
+def check_conversion(x: NdArray, how: str, caller: FrameType | None = None) -> None:
     """Refuse to turn `x` into plain numbers if that would silently lose its gradient."""
     try:
         mode.get().read(x, how)
     except TypeError as error:
-        _keep_message(sys._getframe(2), error.args)
+        _keep_message(caller or sys._getframe(2), error.args)
         raise
     if not is_live(x):
         return
-    caller = sys._getframe(2)
+    caller = caller or sys._getframe(2)
     if _module_beyond(caller, "numpy.").startswith(("matplotlib.", "mpl_toolkits.")) or _is_left_over(x):
         return  # a picture needs no gradient
     refusal = TypeError(
-        f"{how} would drop the gradient of a tracked array. To keep it, write kt.array([a, b]) or np.stack for "
-        "np.array([a, b]), np.concatenate for np.r_, kt.asarray for np.asarray, np.exp for math.exp, `plain @ x` for "
-        "plain.dot(x), and assign "
-        "into np.zeros_like(x) rather than np.zeros(n). For the numbers alone, use .data or .item()"
+        f"{how} would drop the gradient of a tracked array. To keep it, `import kaiten.numpy as np`: its array, "
+        "asarray, r_ and zeros take tracked values. With plain NumPy, write kt.array([a, b]) or np.stack for "
+        "np.array([a, b]), and assign into np.zeros_like(x). Write np.exp for math.exp, and `plain @ x` for "
+        "plain.dot(x). For the numbers alone, use .data or .item()"
     )
     _keep_message(caller, refusal.args)
     raise refusal

@@ -20,6 +20,7 @@ from ..core.recording import is_grad_enabled, no_grad
 from ..core.table import FUNCTIONS
 from ..core.tape import Call, RunRule, Seeds, clock
 from ..core.views import Detach, Viewing, identity
+from ..functions.operators.dispatch import RAGGED
 from ..guards.user_function import Checked
 from ..nn import Module
 from ..optimizers import LRScheduler, Optimizer, clip_grad_norm, clip_grad_value
@@ -93,7 +94,7 @@ def _shape_may_vary(step: Step) -> bool:
         return bool(values_in(step.args[1:])) != (step.op is np.where)
     is_numpys = str(getattr(step.op, "__module__", "")).startswith("numpy") and not isinstance(step.op, np.ufunc)
     has_no_rule = is_numpys and step.op not in FUNCTIONS and step.op not in ops.CONSTANT
-    return has_no_rule or step.op in (np.nonzero, np.flatnonzero, np.argwhere, np.compress)
+    return has_no_rule or step.op in RAGGED
 
 
 @dataclasses.dataclass(slots=True)

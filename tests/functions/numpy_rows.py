@@ -211,3 +211,75 @@ rows(
     "np.linalg.norm(a) ** 2; np.square(abs(a)); np.hypot(a[0], a[1]) ** 2; np.std(a) ** 2; abs(a * 1j) ** 2",
     np.zeros(2),
 )
+
+rows("np.nextafter(a, b); np.frexp(a); divmod(2, a); np.sort_complex(a); np.emath.logn(b, a)", (3,), positive(3))
+rows("np.i0(a)", [0.0, -1e-3, 2.0, -7.5])
+rows("np.log(np.i0(a))", [24.9, -25.1, 60.0])
+for x in [unit(3), [-2.0, 0.5]]:
+    each("np.emath.$(a)", "sqrt log log2 log10 arcsin arccos arctanh", x)
+    rows("np.emath.power(a, 0.5); np.emath.power(a, [[-1], [2]])", x)
+rows(
+    """np.nanmedian(a); np.nanmedian(a, 1, keepdims=True); np.nanquantile(a, [0, 0.3, 1], 0); np.nanquantile(a, 0.4, 1);
+    np.nanpercentile(a, 60, -1, method='hazen'); np.nanpercentile(a, [60], method='lower'); np.nancumsum(a);
+    np.nancumprod(a, 1); np.fmax.reduce(a, 1); np.fmin.reduce(a, None); np.fmax.accumulate(a[0]);
+    np.nanquantile(a, 0.6, 1, method='inverted_cdf', weights=[[1, 2, 3, 1]] * 2)""",
+    HOLES,
+)
+rows(
+    """np.quantile(a, [0.2, 0.7], 1, method='inverted_cdf', weights=[1, 5, 1, 2]); np.nanquantile(a, b[:2] / 9, 1);
+    np.cumulative_sum(a, axis=1, include_initial=True); np.cumulative_prod(b, include_initial=True); np.ediff1d(a);
+    np.ediff1d(a, b[0], b); np.unwrap(a * 5); np.unwrap(a * 3, axis=0, period=b[0]); np.logspace(a[0, 0], b, 3);
+    np.logspace(0, 1, 3, False, b, axis=-1); np.geomspace(-b, -2, 3, axis=1); np.geomspace(b[0], 1j, 3, False);
+    np.apply_along_axis(np.cumprod, 0, a); np.apply_along_axis(np.outer, 1, a, b[:2]);
+    np.apply_over_axes(np.sum, a, [0, -1]); np.piecewise(a, [a < 0, a > 0.5], [np.sin, lambda x: x**2, 3]);
+    np.piecewise(a[0, 0], a[0, 0] > 0, [np.exp, np.cos]); np.bincount([0, 3, 3, 1], b, 5);
+    np.lib.stride_tricks.sliding_window_view(a, (2, 3)); np.lib.stride_tricks.sliding_window_view(a, (2, 2), (1, 1));
+    np.histogram(a, 3, weights=a * a); np.histogram(a, 2, density=True); np.histogram_bin_edges(a, 2, (-b[0], 3));
+    np.histogram(a[0], b.cumsum() - 2, density=True, weights=b); np.histogram2d(a[0], a[1], 2, weights=b);
+    np.histogramdd(a.T, (2, 1), density=True, weights=b); a.T.flat[5]; a.T.flat[1::2]; a.flat[[[0], [-1]]];
+    np.sum(a.flat); a.compress([1, 0, 1], 1); a.copy('F').reshape(-1, order='A');
+    np.concatenate([a[0], b], casting='no')""",
+    (2, 4),
+    positive(4),
+)
+rows(
+    """after(np.put, a, [0, 7], b[0], mode='wrap'); after(np.putmask, a, a > 0, b[0, :2]);
+    after(np.place, a, a > 0, b[0, :2]); after(np.put_along_axis, a, np.array([4, 1]), b[0, 0], None);
+    after(lambda x, v: x.T.flat.__setitem__(slice(1, 5), v), a, b[0]); after(np.multiply.at, a, [0, 1, 0], b[0]);
+    after(np.maximum.at, a, (0, [2, 2, 1]), b[0]); after(np.sin.at, a, [1, 1]);
+    after(lambda x, v: np.fill_diagonal(x.reshape(6, 1), v, wrap=True), a, b[0])""",
+    (2, 3),
+    (2, 3),
+)
+each("np.$.reduce(a, 1)", "logaddexp logaddexp2 hypot subtract divide", (2, 5))
+each("np.$.accumulate(a, 1)", "logaddexp maximum subtract", (2, 5))
+each("np.$.reduceat(a, [0, 3, 1, 4], 1)", "add multiply maximum logaddexp", (2, 5))
+rows(
+    """np.logaddexp.reduce(a, None, keepdims=True); np.hypot.reduce(a, where=a > 0, initial=1);
+    np.subtract.reduce(a, where=[True, False, True], initial=a[0, 0]); np.logaddexp.accumulate(a[:0])""",
+    (2, 3),
+)
+rows(
+    """np.polyadd(a, b); np.polysub(b, a); np.polymul(a, b); np.polydiv(a, b); np.polydiv(b, a); np.polyder(a, 2);
+    np.polyint(a); np.polyint(a, 2, b[:2]); np.poly(a); np.poly(a.reshape(2, 2)); np.roots(b + [4, 19, 1]);
+    np.polyfit(a, a**3, 1); np.polyfit(a, np.outer(np.sin(a), b[:2]), 2, w=1 + a * a, cov=True);
+    np.polyfit(np.arange(4), a, 1, cov='unscaled'); np.polyfit(a, np.exp(a), 1, full=True)[:2]""",
+    (4,),
+    (3,),
+)
+rows("np.poly(a)", np.eye(2))
+rows("np.roots(a); np.poly(a)", z(3))
+# The mask stands for what these have in common: the shape of the result depends on the numbers.
+each("np.$(a[a > -9])", "unique unique_values unique_counts unique_inverse unique_all", (2, 2))
+each("np.$(a[a > -9], np.append(a[0], b))", "union1d intersect1d setdiff1d setxor1d", (2, 2), (2,))
+rows(
+    """np.unique(np.tile(a[a > -9], (2, 1)), True, True, True, 0); np.trim_zeros(np.pad(a[a > -9], 1));
+    np.trim_zeros(np.pad(a[a > -9], 2), 'f'); np.extract(a > 0, a[a > -9])""",
+    (2, 2),
+)
+if hasattr(np, "top_k"):
+    rows(
+        """np.sort(a, descending=True); np.partition(a, 1, descending=True); np.top_k(a, 2); np.minmax(a, 0);
+        np.top_k(a, 1, axis=0, mode='smallest')""",
+        (2, 4),
+    )

@@ -80,6 +80,7 @@ class NdArray(ArrayMethods):
             leaf = Call(None, ())
             leaf.saved, leaf.label = (), self._name
             self._leaf = link(self, leaf)
+            METHODS["note leaf"](leaf)
         self._call, self._scalar = self._leaf if value else None, self._scalar and not value
         if self._view is not None:
             self._view.relink(self)
@@ -123,7 +124,7 @@ class NdArray(ArrayMethods):
         finish(store)
 
     def register_hook(self, hook: Callable[[Any], Any]) -> Any:
-        """Have each backward pass call `hook(grad)` for this array, and go on with what it returns, unless that is None.
+        """Have each backward pass call `hook(grad)` for this array, and go on with what it returns, if not None.
 
         `grad` is plain, or an NdArray where it is itself recorded or mapped. Returns a handle, which has `remove()`.
 

@@ -1,0 +1,163 @@
+"""The ways to make an array that NumPy cannot dispatch. Each is NumPy's own until an NdArray takes part."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.access import as_scalar, is_scalar, unwrap
+from ..core.array import NdArray, asarray, wrap
+from ..core.interpreter import mode
+from ..core.peeking import rarely
+from ..guards.arguments import choice
+from ..guards.conversion import is_anything_tracked
+from ..support.types import ArrayLike
+from ..transforms.batching import Batching
+from ._mirror import has_ndarray
+
+STAND_INS: dict[str, Any] = {}
+
+
+def fillable(values: np.ndarray) -> NdArray:
+    """New `values` as an NdArray into which any tracked or mapped value may be written."""
+    if not mode.get().follows_values:
+        return wrap(values)
+    x = asarray(values).copy("K")  # a trace must see it being made, for each run to have one of its own
+    for interpreter in mode.get().stack():
+        if isinstance(interpreter, Batching):
+            interpreter.blanks[id(unwrap(x))] = unwrap(x)
+    return x
+
+
+def _blank(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An array is made before the values that it will hold, so it is an NdArray whenever those might be tracked."""
+
+    @functools.wraps(function)
+    def blank(*args: Any, **kwargs: Any) -> Any:
+        made = function(*args, **kwargs)
+        values = unwrap(made) if isinstance(made, NdArray) else made
+        if type(values) is not np.ndarray or not values.dtype.isnative:
+            return made
+        if mode.get().follows_values:
+            return fillable(made) if values.dtype.kind in "biufc" else made
+        return wrap(made) if made is values and values.dtype.kind in "fc" and is_anything_tracked() else made
+
+    return blank
+
+
+for _name in ["zeros", "ones", "empty", "eye", "identity", "zeros_like", "ones_like", "empty_like"]:
+    STAND_INS[_name] = _blank(getattr(np, _name))
+
+
+def _filled(blank: Any, value: ArrayLike) -> NdArray:
+    x = asarray(blank)
+    x[...] = value
+    return x
+
+
+@functools.wraps(np.full)
+def _full(shape: Any, fill_value: ArrayLike, dtype: DTypeLike | None = None, *args: Any, **kwargs: Any) -> Any:
+    if not has_ndarray(fill_value):
+        return np.full(shape, fill_value, dtype, *args, **kwargs)
+    value = asarray(fill_value, dtype)
+    return _filled(fillable(np.zeros(shape, value.dtype, *args, **kwargs)), value)
+
+
+@functools.wraps(np.full_like)
+def _full_like(a: ArrayLike, fill_value: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+    if not (has_ndarray(a) or has_ndarray(fill_value)):
+        return np.full_like(a, fill_value, *args, **kwargs)
+    return _filled(fillable(np.zeros_like(unwrap(asarray(a)), *args, **kwargs)), fill_value)
+
+
+STAND_INS.update(full=_blank(_full), full_like=_blank(_full_like))
+
+
+def _converts(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Stand in for `function` where its first argument has an NdArray, and the result is to hold numbers."""
+
+    def register(convert: Callable[..., Any]) -> Callable[..., Any]:
+        first = "object" if function is np.array else "a"
+
+        @functools.wraps(function)
+        def converting(*args: Any, **kwargs: Any) -> Any:
+            if not args and first in kwargs:
+                args = (kwargs.pop(first),)
+            if args and has_ndarray(args[0]):
+                dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+                if dtype is None or np.dtype(dtype).kind in "biufc":
+                    return convert(*args, **kwargs)
+            return function(*args, **kwargs)
+
+        STAND_INS[function.__name__] = converting
+        return convert
+
+    return register
+
+
+@_converts(np.array)
+def array(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> NdArray:
+    x, order = asarray(a, dtype), choice("array", "order", (order or "K").upper(), ("K", "A", "C", "F"))
+    if order in "CF" and not unwrap(x).flags[order]:
+        x = x.copy(order)
+    if x is not a and copy is False:
+        raise ValueError("array: copy=False, but this list, dtype or order needs a copy")
+    if x is a and copy:
+        x = x.copy(order)
+    if is_scalar(x):
+        x = as_scalar(x.copy(), False)
+    return x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
+
+
+@_converts(np.asarray)
+@_converts(np.asanyarray)
+def as_array(a: ArrayLike, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> NdArray:
+    return array(a, dtype, copy=copy, order=order).to_device(device or "cpu")
+
+
+@_converts(np.asarray_chkfinite)
+def _as_finite_array(a: ArrayLike, dtype: DTypeLike | None = None, order: Any = None) -> NdArray:
+    if rarely(~np.isfinite(x := as_array(a, dtype, order))):
+        raise ValueError("array must not contain infs or NaNs")
+    return x
+
+
+_converts(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
+_converts(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
+STAND_INS["isscalar"] = functools.wraps(np.isscalar)(
+    lambda element: is_scalar(element) if isinstance(element, NdArray) else np.isscalar(element)
+)
+
+
+class Joiner:
+    """`r_` or `c_`. NumPy's own lays out the elements' numbers, and the elements are then put in their places."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __getitem__(self, key: Any) -> Any:
+        join, items = getattr(np, self.name), key if isinstance(key, tuple) else (key,)
+        if not has_ndarray(items):
+            return join[key]
+        directives = items[:1] if isinstance(items[0], str) else ()
+        if directives in (("r",), ("c",)):
+            raise ValueError(f"{self.name}: {items[0]!r} makes an np.matrix, which cannot hold an NdArray")
+        parts = [np.r_[x] if isinstance(x, slice) else x for x in items[len(directives) :]]
+        dtype = np.result_type(*[x if type(x) in (int, float, complex) else asarray(x).dtype for x in parts])
+        arrays = [asarray(x, dtype) for x in parts]
+        starts = np.cumsum([0, *[x.size for x in arrays]])
+        places = [np.arange(start, start + x.size).reshape(x.shape) for start, x in zip(starts, arrays)]
+        return np.concatenate([x.ravel() for x in arrays])[join[*directives, *places]]
+
+
+STAND_INS.update(r_=Joiner("r_"), c_=Joiner("c_"))

@@ -33,7 +33,7 @@ _PURE = re.compile(
     | scipy\._lib\._util\.wrapper
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
-    | kaiten\.(numpy|random|distributions)\..+ | kaiten\.scipy\._mirror\.dispatch
+    | kaiten\.(numpy|random|distributions)\..+ | kaiten\.scipy\.(_mirror\.dispatch|sparse\.\w+_(array|matrix))
     | kaiten\.training\.history\.History | kaiten\.distributed\.data_parallel\.DataParallel
     """,
     re.VERBOSE,

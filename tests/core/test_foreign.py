@@ -161,6 +161,6 @@ def test_a_type_that_opts_out_of_ufuncs_gets_the_operator():
     assert kt.grad(lambda x: x * Doubling() + x @ Doubling())(1.0) == 4
 
 
-def test_a_sparse_matrix_is_refused_with_the_way_out():
+def test_a_function_that_takes_no_sparse_matrix_shows_the_way_out():
     with pytest.raises(TypeError, match="toarray"):
-        kt.array(VALUES) @ scipy.sparse.csr_array(VALUES)
+        np.maximum(kt.array(VALUES), scipy.sparse.csr_array(VALUES))

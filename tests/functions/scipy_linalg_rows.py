@@ -42,7 +42,7 @@ linalg(
     np.array([3.0, 0.5, -0.7]),
     (3,),
 )
-linalg("$solve_toeplitz(a, b); $toeplitz(a) @ b", z(2) + [4, 0], z(2, 2))
+linalg("$solve_toeplitz(a, b); $toeplitz(a) @ b", z(2) + np.array([4, 0]), z(2, 2))
 linalg("$circulant(a); $companion(a); $fiedler(a); $convolution_matrix(a, 4, 'same'); $diagsvd(a, 4, 3)", (3,))
 linalg("$khatri_rao(a, b); $solve_sylvester(a[:2], b[:, :1] * b[0] + 5 * np.eye(2, dtype=a.dtype), b)", (3, 2), (2, 2))
 linalg("$lstsq(a, b)[:2]", (3, 2), (3,))

@@ -39,8 +39,8 @@ ndimage("$convolve(a, b); $correlate(a, b, mode='constant', cval=1.0, origin=(-1
 ndimage("$convolve1d(a, b, 0, mode='wrap'); $correlate1d(a, b, mode='mirror')", z(2, 2), z(3))
 ndimage(
     """$gaussian_filter(a, 0.8); $gaussian_filter1d(a, 1, order=1); $gaussian_laplace(a, 0.5); $uniform_filter(a, 2);
-    $gaussian_gradient_magnitude(a, 0.5); $uniform_filter1d(a, 3, mode='nearest'); $laplace(a); $sobel(a); $prewitt(a, 0);
-    $spline_filter(a); $zoom(a, 1.5, mode='nearest')""",
+    $gaussian_gradient_magnitude(a, 0.5); $uniform_filter1d(a, 3, mode='nearest'); $laplace(a); $sobel(a);
+    $prewitt(a, 0); $spline_filter(a); $zoom(a, 1.5, mode='nearest')""",
     (2, 3),
 )
 ndimage("$gaussian_filter1d(a, b, order=2, radius=3)", (4,), 0.9)

@@ -1,8 +1,11 @@
-"""A check that is cheap enough for every combination of a function's options."""
+"""A check that is cheap enough for every combination of a function's options, and a count of sparse solves."""
 
+import collections
 import itertools
+import types
 
 import numpy as np
+import scipy.sparse.linalg
 
 import kaiten as kt
 from kaiten.support import trees
@@ -32,3 +35,16 @@ def agrees(f, *inputs, tolerance=1e-9):
     ahead, behind = (loss(trees.leaves(f(*[x + h * d for x, d in zip(inputs, directions)]))) for h in (1e-6, -1e-6))
     slope = sum(np.vdot(kt.asarray(g).data, d).real for g, d in zip(kt.gradients(loss(got), xs), directions))
     close(slope, (ahead - behind) / 2e-6, 1e-5)
+
+
+def count_solves(monkeypatch):
+    """A counter of SuperLU's "factorisations" and "solves" from now on."""
+    counts, factorise = collections.Counter(), scipy.sparse.linalg.splu
+
+    def splu(*args, **kwargs):
+        counts.update(["factorisations"])
+        factors = factorise(*args, **kwargs)
+        return types.SimpleNamespace(solve=lambda *args: counts.update(["solves"]) or factors.solve(*args))
+
+    monkeypatch.setattr(scipy.sparse.linalg, "splu", splu)
+    return counts

@@ -1,4 +1,5 @@
 """`scipy.linalg`: its options, the matrices at which the usual formulas fail, and what is refused."""
+# ruff: noqa: B023  (each lambda is called before its loop goes on)
 
 import warnings
 

@@ -1,4 +1,5 @@
 """`scipy.ndimage`: every boundary and order, and what is refused."""
+# ruff: noqa: B023  (each lambda is called before its loop goes on)
 
 import numpy as np
 import pytest

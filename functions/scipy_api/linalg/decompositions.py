@@ -261,7 +261,7 @@ def qr(
 
 
 class Polar(Matrices):
-    """The nearest matrix with orthonormal columns. Unlike the SVD that it comes from, it is smooth at repeated values."""
+    """The nearest matrix with orthonormal columns. Unlike the SVD behind it, it is smooth at repeated values."""
 
     keeps_inputs = keeps_output = True
 

@@ -3,11 +3,7 @@
 if __name__ != "kaiten.functions":  # under a second name, its kernels would spoil Numba's cache for the first
     raise ImportError("import this package as kaiten.functions")
 
-import typing as _typing
-
 from kaiten import runtime as _runtime  # noqa: F401  (it offers kernels)
-from kaiten.support import torch_hints as _torch_hints
-
 from . import _ops  # noqa: F401
 from . import batching as _batching  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)
@@ -197,6 +193,3 @@ __all__ = [
     "unflatten",
     "unfold",
 ]
-
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _torch_hints.module_getattr(__name__, _torch_hints.FUNCTIONS)

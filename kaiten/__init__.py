@@ -1,5 +1,6 @@
 """kaiten: define-by-run autograd on NumPy and Numba."""
 
+import importlib as _importlib
 import typing as _typing
 from pathlib import Path as _Path
 
@@ -27,7 +28,7 @@ try:
 finally:
     del __path__[1:]
 
-from . import data, distributed, formats, nn, plot, random  # noqa: E402
+from . import data, distributed, distributions, formats, nn, plot, random  # noqa: E402
 from .compiler.compiling import compile  # noqa: E402
 from .formats.checkpoint import load, save  # noqa: E402
 from .nn.functional_call import functional_call  # noqa: E402
@@ -56,6 +57,7 @@ __all__ = [
     "data",
     "debug",
     "distributed",
+    "distributions",
     "draw",
     "enable_grad",
     "explain",
@@ -93,4 +95,8 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:  # so that a type checker still reports a wrong name
-    __getattr__ = _torch_hints.module_getattr(__name__, _torch_hints.PACKAGE)
+
+    def __getattr__(name):
+        if name in ("numpy", "scipy", "vision"):  # on first need. `from kaiten import *` must not shadow the first two
+            return _importlib.import_module(f"{__name__}.{name}")
+        return _torch_hints.module_getattr(__name__, _torch_hints.PACKAGE)(name)

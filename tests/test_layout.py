@@ -115,7 +115,8 @@ def test_only_the_back_end_chooses_kernels(name):
 
 def test_docstring_examples():
     names = dict(np=np, kt=kt, F=kt.functions, nn=kt.nn, optimizers=kt.optimizers)
-    results = [doctest.testmod(importlib.import_module(name), extraglobs=names) for name in MODULES]
+    own = [name for name in MODULES if not name.startswith(("kaiten.scipy.", "kaiten.numpy"))]  # else others' examples
+    results = [doctest.testmod(importlib.import_module(name), extraglobs=names) for name in own]
     assert sum(result.attempted for result in results) > 40
     assert sum(result.failed for result in results) == 0
 

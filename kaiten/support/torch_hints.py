@@ -30,7 +30,7 @@ _OPERATIONS = {
     "eq": "write a == b",
     "gather": "write np.take_along_axis(x, indices, axis)",
     "masked_fill": "write np.where(mask, value, x)",
-    "multinomial": "for a vector of probabilities write rng.choice(len(p), p=p.data), with a NumPy Generator",
+    "multinomial": "for a vector of probabilities write kt.random.choice(len(p), p=p)",
     "norm": "write np.linalg.norm(x, axis=axis)",
     "numel": "write x.size",
     "permute": "write x.transpose(axes)",
@@ -50,7 +50,7 @@ ARRAY = _table(
         "clamp_": "write x[...] = x.clip(min, max), under kt.no_grad() for a parameter",
         "contiguous": "any layout will do, so leave it out",
         "copy_ fill_ zero_": "write x[...] = value, under kt.no_grad() for a parameter",
-        "cpu cuda device": _NO_DEVICES,
+        "cpu cuda": _NO_DEVICES,
         "dim": "write x.ndim",
         "double": "write x.astype(np.float64)",
         "expand expand_as": "write np.broadcast_to(x, shape)",
@@ -78,31 +78,7 @@ MODULE = _table(
     }
 )
 
-_LOGITS = "leave out the sigmoid and use {}, which cannot overflow"
-_SMOOTH_L1 = "{} is the same for beta=1; otherwise pass delta=beta and divide by beta"
-
-NN = _table(
-    {
-        "BCELoss": _LOGITS.format("nn.BCEWithLogitsLoss"),
-        "functional": "write `import kaiten.functions as F`",
-        "InstanceNorm2d": "write nn.GroupNorm(channels, channels, affine=False)",
-        "ReflectionPad2d ZeroPad2d": "use np.pad, or the convolution's padding and padding_mode",
-        "SmoothL1Loss": _SMOOTH_L1.format("nn.HuberLoss"),
-        "Unflatten": "nn.Sequential takes functions too, such as `lambda x: x.reshape(-1, 8, 4, 4)`",
-    }
-)
-
-FUNCTIONS = _table(
-    {
-        "binary_cross_entropy": _LOGITS.format("F.binary_cross_entropy_with_logits"),
-        "cosine_similarity": "divide each side by np.linalg.norm(x, axis=1, keepdims=True), multiply, and sum",
-        "logsigmoid": "write -F.softplus(-x)",
-        "normalize": "write x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)",
-        "one_hot": "write np.eye(classes, dtype=np.float32)[labels]",
-        "pad": "use np.pad, which takes a (before, after) pair for every axis, from the first on",
-        "smooth_l1_loss": _SMOOTH_L1.format("F.huber_loss"),
-    }
-)
+NN = {"functional": "write `import kaiten.functions as F`"}
 
 PACKAGE = _table(
     _OPERATIONS
@@ -113,12 +89,11 @@ PACKAGE = _table(
         "autograd": "use kt.gradients for autograd.grad, and kt.Function for autograd.Function",
         "cat": "use np.concatenate, which works on an NdArray",
         "cuda device": _NO_DEVICES,
-        "distributions": "draw with a NumPy Generator, and take log-probabilities from F.log_softmax or a formula",
         "float32 float64 int64": "use np.{}",
         "inference_mode": "use kt.no_grad",
         "manual_seed": "use kt.seed",
         "optim": "use kaiten.optimizers",
-        "rand randint randn randn_like randperm": "draw from a NumPy Generator, np.random.default_rng(seed)",
+        "rand randint randn randn_like randperm": "use kaiten.random",
         "Tensor": "the class is kt.NdArray, and kt.array makes one",
         "tensor": "use kt.array",
     }

@@ -21,8 +21,7 @@ MISTAKES = {
     "x.exp()": (AttributeError, "use np.exp"),
     "nn.Parameter(x).normal_()": (AttributeError, "'Parameter' object has no attribute 'normal_'; use nn.init.normal_"),
     "nn.ReLU().to('cpu')": (AttributeError, "'ReLU' object has no attribute 'to'; there are no devices"),
-    "nn.BCELoss()": (AttributeError, "nn.BCEWithLogitsLoss"),
-    "F.pad(x, (1, 1))": (AttributeError, "np.pad"),
+    "nn.functional": (AttributeError, "import kaiten.functions as F"),
     "x.flatten(1)": (TypeError, "F.flatten(x, 1)"),
     "x.flatten(start_dim=1)": (TypeError, "start_axis"),
     "x.transpose(1, 2)": (ValueError, "x.swapaxes(1, 2)"),
@@ -62,7 +61,7 @@ def test_the_error_says_what_to_write(code):
 
 @pytest.mark.parametrize(
     ("owner", "table"),
-    [(kt.array(1.0), "ARRAY"), (nn.Module(), "MODULE"), (nn, "NN"), (F, "FUNCTIONS"), (kt, "PACKAGE")],
+    [(kt.array(1.0), "ARRAY"), (nn.Module(), "MODULE"), (nn, "NN"), (kt, "PACKAGE")],
 )
 def test_advice_is_about_what_is_missing_and_names_what_exists(owner, table):
     for name, advice in getattr(torch_hints, table).items():
@@ -103,10 +102,6 @@ def test_a_users_own_function_gets_no_advice():
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
-        ("T.logsigmoid(x)", "-F.softplus(-x)"),
-        ("T.normalize(x)", "x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)"),
-        ("T.smooth_l1_loss(x, x * x, beta=0.5)", "F.huber_loss(x, x * x, delta=0.5) / 0.5"),
-        ("T.instance_norm(x)", "nn.GroupNorm(3, 3, affine=False)(x)"),
         ("x.std()", "x.std(ddof=1)"),
         ("x[0].repeat(2, 1)", "np.tile(x[0], (2, 1))"),
         ("x[0].split(2)[1]", "np.split(x[0], range(2, 3, 2))[1]"),
@@ -114,7 +109,7 @@ def test_a_users_own_function_gets_no_advice():
 )
 def test_the_suggested_formulas_are_pytorchs(torch, theirs, ours):
     x = normal(2, 3, 4)
-    expected = eval(theirs, {"T": torch.nn.functional, "x": torch.tensor(x)})
+    expected = eval(theirs, {"x": torch.tensor(x)})
     np.testing.assert_allclose(eval(ours, NAMES | {"x": kt.array(x)}).data, expected.numpy())
 
 

@@ -95,6 +95,48 @@ def beta_entropy(a: Value, b: Value) -> Value:
     return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b)
 
 
+def log1p_square(z: Value) -> Value:
+    if not maybe(is_huge := abs(z) > np.finfo(z.dtype).max ** 0.25):
+        return np.log1p(z * z)
+    return np.where(is_huge, 2 * np.log(abs(np.where(is_huge, z, 1))), np.log1p(np.where(is_huge, 0, z) ** 2))
+
+
+def student(z: Value, df: Value) -> Value:
+    n = replaced(is_normal := df == np.inf, 1.0, df)
+    log = np.log(special("poch")(n / 2, 0.5) / np.sqrt(n * math.pi)) - (n + 1) / 2 * log1p_square(z / np.sqrt(n))
+    return np.where(is_normal, normal(z), log) if maybe(is_normal) else log
+
+
+def student_entropy(df: Value) -> Value:
+    require("scipy.special", "scipy")
+    from .scipy_api.special.gamma import digamma_gap
+
+    n = np.where(df == np.inf, 1, df)
+    entropy = (n + 1) / 2 * digamma_gap(n / 2, 0.5) - np.log(special("poch")(n / 2, 0.5) / np.sqrt(n * math.pi))
+    return np.where(df == np.inf, NORMAL_ENTROPY, entropy)
+
+
+def laplace(z: Value) -> Value:
+    return -abs(z) - LOG_2
+
+
+def laplace_quantile(q: Value) -> Value:
+    return np.where(q < 0.5, 1, -1).astype(q.dtype) * np.log(np.where(q < 0.5, 2 * q, 2 - 2 * q))
+
+
+def laplace_logcdf(z: Value) -> Value:
+    return np.where(z < 0, z - LOG_2, np.log1p(-np.exp(-np.where(z < 0, 0, z)) / 2))  # abs would hide the slope at 0
+
+
+def log_choose(n: Value, k: Value) -> Value:
+    return -np.log1p(n) - betaln(n - k + 1, k + 1)
+
+
+def log_orders(counts: Value) -> Value:
+    """The logarithm of the number of sequences with these counts of each outcome, along the last axis."""
+    return gammaln(counts.sum(-1) + 1) - gammaln(counts + 1).sum(-1)
+
+
 def trials(successes: Value, failures: Value, p: Value) -> Value:
     """The log-chance of one sequence of outcomes."""
     return xlogy(successes, p) + xlog1py(failures, -p)

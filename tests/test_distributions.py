@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import kaiten as kt
 from kaiten import distributions as D
@@ -26,10 +27,21 @@ CASES = {
     "covariance": ("D.MultivariateNormal(a, b)", B, COV),
     "precision": ("D.MultivariateNormal(a, precision_matrix=b)", A, COV[0]),
     "factor": ("D.MultivariateNormal(a, scale_tril=b * (b != 0))", A[:, None], np.linalg.cholesky(COV)),
+    "exponential": ("D.Exponential(a * b)", A, B),
+    "lognormal": ("D.LogNormal(a, b / 3)", A - 1, B),
+    "laplace": ("D.Laplace(a, b)", A - 1, B),
+    "student": ("D.StudentT(9 + a, b, a * b)", A, B),
+    "poisson": ("D.Poisson(a * b)", A, B),
+    "binomial": ("D.Binomial(5, a * b)", A / (1 + A), B / (1 + B)),
+    "binomial of logits": ("D.Binomial(5, logits=a - b)", A, B),
+    "one-hot": ("D.OneHotCategorical(logits=a - b)", A, B),
+    "multinomial": ("D.Multinomial(4, a * b)", A, B),
     "independent": ("D.Independent(D.Normal(a, b), 1)", A, B),
 }
 MEMBERS = """mean mode variance stddev entropy() perplexity() log_prob(x) cdf(x) icdf(q) probs logits scale_tril
-    covariance_matrix precision_matrix enumerate_support() enumerate_support(False)""".split()
+    covariance_matrix precision_matrix enumerate_support() enumerate_support(False)"""
+# PyTorch's first has no gradient in the concentration, and its others are partly in float32 and fail after `expand`.
+TESTED_APART = ("gamma", "cdf(x)"), ("multinomial", "entropy()"), ("multinomial", "perplexity()")
 every_case = pytest.mark.parametrize("case", CASES)
 
 
@@ -63,14 +75,14 @@ def against_pytorch(torch, f, *arrays, tolerance=1e-9):
 def test_every_member_and_its_gradients(torch, case, dtype):
     parameters = [a.astype(dtype) for a in CASES[case][1:]]
     x, q = made(case, D, *parameters).sample((4,)).data, np.array([0.1, 0.5, 0.8], dtype)
-    for member, is_expanded in itertools.product(MEMBERS, (False, True)):
+    for member, is_expanded in itertools.product(MEMBERS.split(), (False, True)):
 
         def f(module, array, *parameters, member=member, is_expanded=is_expanded):
             d = made(case, module, *parameters)
             d = d.expand((4, *d.batch_shape)) if is_expanded else d
             return eval(f"d.{member}", {"d": d, "x": array(x), "q": array(q)})
 
-        if (case, member) != ("gamma", "cdf(x)"):  # PyTorch has no gradient in the concentration
+        if (case, member) not in TESTED_APART:
             against_pytorch(torch, f, *parameters, tolerance=1e-9 if dtype is np.float64 else 1e-4)
 
 
@@ -87,17 +99,24 @@ def test_shapes_and_flags(torch, case):
     assert repr(pickle.loads(pickle.dumps(ours))) == repr(ours)
 
 
+def test_the_entropy_of_a_multinomial():
+    close(D.Multinomial(4, B).expand((2,)).entropy(), [stats.multinomial.entropy(4, B / B.sum())] * 2)
+    assert D.Multinomial(4, B.astype(np.float32)).entropy().dtype == np.float32
+    assert kt.gradcheck(lambda b: D.Multinomial(4, b).entropy(), B)
+
+
 def test_the_cdf_of_a_gamma(torch):
     against_pytorch(torch, lambda D, array, rate, x: D.Gamma(array(A), rate).cdf(x), B, A[::-1].copy())
 
 
-@pytest.mark.parametrize(("first", "second"), [*itertools.product(CASES, repeat=2)])
-def test_divergences(torch, first, second):
-    def f(module, array, *parameters):
-        return module.kl_divergence(made(first, module, *parameters[:2]), made(second, module, *parameters[2:]))
+@every_case
+def test_divergences_from_every_other(torch, case):
+    for other, (_, a, b) in CASES.items():
 
-    others = [a * scale for a, scale in zip(CASES[second][1:], (0.9, 1.1))]
-    against_pytorch(torch, f, *CASES[first][1:], *others)
+        def f(module, array, *parameters, other=other):
+            return module.kl_divergence(made(case, module, *parameters[:2]), made(other, module, *parameters[2:]))
+
+        against_pytorch(torch, f, *CASES[case][1:], a * 0.9, b * 1.1)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +131,13 @@ def test_divergences(torch, first, second):
         ("D.kl_divergence(D.Bernoulli(a[:, None] + 0 * a), D.Bernoulli(a + 0 * a[:, None]))", [0.0, 0.3, 1]),
         ("D.Bernoulli(logits=a, validate_args=False).log_prob(a)", [0.2, 0.9]),
         ("D.Uniform(a[0], a[1], validate_args=False).log_prob(a * 2 - 1)", [1.0, 3, 2, 0]),
+        ("D.StudentT(a).variance", [0.5, 1.5, 2, 3]),
+        ("D.StudentT(a).mean", [1.0, 1.5]),
+        ("D.Poisson(a).log_prob(array([0.0, 1, 2]))", [0.0, 0, 1]),
+        ("D.Binomial(array([0, 3, 9]), a).log_prob(array(np.array([0.0, 3, 2])))", [0.5, 1, 0]),
+        ("D.kl_divergence(D.Binomial(array([3, 4]), a), D.Binomial(3, a / 2))", [0.3, 0.6]),
+        ("D.Multinomial(5, logits=a).log_prob(array(np.array([1.0, 0, 2])))", [0.5, -np.inf, 2]),
+        ("D.OneHotCategorical(logits=a).log_prob(array(np.eye(3)))", [0.5, -np.inf, 2]),
         ("D.Beta(a[:, None], a).mode", [0.5, 1, 3]),
         ("D.Gamma(a, a).log_prob(0 * a)", [0.5, 1, 3]),
         ("D.Gamma(a, a).entropy()", [1e-3, 299, 301, 1e4]),
@@ -169,7 +195,9 @@ def objective(case):
     def f(a, b):
         d, other = made(case, D, a, b), made(case, D, a * 0.9, b * 1.1)
         x = (d.rsample if d.has_rsample else d.sample)()
-        return (other.log_prob(x) + d.entropy() + D.kl_divergence(d, other)).sum() + (x * x).sum()
+        entropy = 0 if case == "poisson" else d.entropy()
+        divergence = 0 if case in ("student", "multinomial") else D.kl_divergence(d, other)
+        return (other.log_prob(x) + entropy + divergence).sum() + (x * x).sum()
 
     return f
 
@@ -226,6 +254,11 @@ def test_a_distribution_can_be_used_again_after_backward():
         ("D.Categorical([2, -1], validate_args=False).sample()", ValueError, "cannot draw"),
         ("D.Categorical(B).log_prob(3)", ValueError, r"an integer in \[0, 2\], got 3"),
         ("D.Categorical(B, validate_args=False).log_prob(-1)", ValueError, "outside the range"),
+        ("D.Poisson(1).log_prob(0.5)", ValueError, "an integer, 0 or more, got 0.5"),
+        ("D.Binomial(2.5, 0.5)", ValueError, "total_count must be an integer"),
+        ("D.Binomial([2, 3], 0.5).entropy()", NotImplementedError, "every total_count is the same"),
+        ("D.Multinomial(2, B).log_prob([1, 1, 1])", ValueError, "sum to at most 2"),
+        ("D.OneHotCategorical(B).log_prob([1, 1, 0])", ValueError, "all 0 but for one 1"),
         ("D.Dirichlet(B).log_prob([0.5, 0.5])", ValueError, r"must end in \(3,\)"),
         ("D.MultivariateNormal(B, np.eye(2))", ValueError, "3 by 3 matrices"),
         ("D.MultivariateNormal(B, -COV)", ValueError, "positive definite"),
@@ -241,7 +274,7 @@ def test_mistakes_are_named(expression, error, words):
 
 
 def test_a_class_and_a_divergence_of_ones_own(monkeypatch):
-    class Exponential(D.Distribution):
+    class Wait(D.Distribution):
         arg_constraints = dict(rate=D.constraints.positive)  # noqa: RUF012
 
         def __init__(self, rate):
@@ -250,12 +283,12 @@ def test_a_class_and_a_divergence_of_ones_own(monkeypatch):
 
     monkeypatch.setattr(divergences, "_RULES", divergences._RULES.copy())
     monkeypatch.setattr(D.Distribution, "_validate_args", True)
-    D.register_kl(Exponential, D.Distribution)(lambda p, q: D.kl_divergence(D.Gamma(1, p.rate), q))
-    close(D.kl_divergence(Exponential(B).expand((2, 3)), D.Gamma(1, 1)), [np.log(B) + 1 / B - 1] * 2)
-    with pytest.raises(ValueError, match="Exponential: rate must be positive"):
-        Exponential(-1.0)
+    D.register_kl(Wait, D.Distribution)(lambda p, q: D.kl_divergence(D.Gamma(1, p.rate), q))
+    close(D.kl_divergence(Wait(B).expand((2, 3)), D.Gamma(1, 1)), [np.log(B) + 1 / B - 1] * 2)
+    with pytest.raises(ValueError, match="Wait: rate must be positive"):
+        Wait(-1.0)
     D.Distribution.set_default_validate_args(False)
-    assert Exponential(-1.0).rate == -1
+    assert Wait(-1.0).rate == -1
 
 
 def test_scipy_is_needed_only_for_special_functions():

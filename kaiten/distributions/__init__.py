@@ -9,20 +9,31 @@ array([0., 2.])
 
 from . import constraints
 from .base import Distribution, Independent
-from .continuous import Beta, Dirichlet, Gamma, MultivariateNormal, Normal, Uniform
-from .discrete import Bernoulli, Categorical
+from .bounded import Beta, Exponential, Gamma, LogNormal, Uniform
+from .classes import Categorical, Multinomial, OneHotCategorical
+from .counts import Bernoulli, Binomial, Poisson
 from .divergences import kl_divergence, register_kl
+from .symmetric import Laplace, Normal, StudentT
+from .vectors import Dirichlet, MultivariateNormal
 
 __all__ = [
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
     "Dirichlet",
     "Distribution",
+    "Exponential",
     "Gamma",
     "Independent",
+    "Laplace",
+    "LogNormal",
+    "Multinomial",
     "MultivariateNormal",
     "Normal",
+    "OneHotCategorical",
+    "Poisson",
+    "StudentT",
     "Uniform",
     "constraints",
     "kl_divergence",

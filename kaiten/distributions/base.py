@@ -31,17 +31,27 @@ class derived:
         return self if instance is None else self.formula(instance)
 
 
-def of_a_value(method: Callable[[Any, Any], Any]) -> Callable[[Any, ArrayLike], NdArray]:
-    """Check a method's argument against the support, and hand it on as an array of floats."""
+def of_a_chance(method: Callable[[Any, Any], Any]) -> Callable[[Any, ArrayLike], NdArray]:
+    """Hand a method's argument on as an array of floats. `Normal(0, 1)` leaves float32 as it is, as 0 and 1 would."""
 
     @functools.wraps(method)
-    def checked(self: Distribution, value: ArrayLike) -> NdArray:
+    def converted(self: Distribution, value: ArrayLike) -> NdArray:
         x = self._as_floats(value)
+        return asarray(method(self, x), x.dtype if self._dtype is None else None)
+
+    return converted
+
+
+def of_a_value(method: Callable[[Any, Any], Any]) -> Callable[[Any, ArrayLike], NdArray]:
+    """The same, once the argument has been checked against the support."""
+
+    @functools.wraps(method)
+    def checked(self: Distribution, x: NdArray) -> Any:
         if self._validate_args:
             self._validate_sample(x)
-        return self._in_dtype_of(x, method(self, x))
+        return method(self, x)
 
-    return checked
+    return of_a_chance(checked)
 
 
 def broadcast_shapes(op: str, **shapes: Shape) -> Shape:
@@ -52,8 +62,18 @@ def broadcast_shapes(op: str, **shapes: Shape) -> Shape:
         raise ValueError(f"{op}: the batch shapes {listed} do not broadcast") from None
 
 
+def _has_float_dtype(x: ArrayLike) -> bool:
+    return type(x) is not float and asarray(x).dtype.kind not in "biu"
+
+
 def spread(x: Any, shape: Shape) -> Any:
     return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
+def inside(x: Any, most: float = np.inf) -> Any:
+    """A draw that has rounded to an end of its support is moved just inside, where its density is finite."""
+    kind = np.finfo(x.dtype)
+    return np.clip(x, kind.tiny, most * (1 - kind.epsneg))
 
 
 class Distribution:
@@ -68,7 +88,7 @@ class Distribution:
     arg_constraints: ClassVar[dict[str, Constraint]] = {}
     support: Any = None
     _validate_args = True
-    _dtype: Any = None  # of the parameters; None if they were all Python's numbers, which have none
+    _dtype: Any = None  # of the parameters; None if they were all integers or Python's floats
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
@@ -172,7 +192,7 @@ class Distribution:
     def _hold(self, validate_args: bool | None, **given: ArrayLike) -> None:
         """Keep the parameters in one dtype, check them, and broadcast them. The first gives the shape of an event."""
         arrays = {name: real(self._title, x) for name, x in given.items()}
-        dtypes = [arrays[name].dtype for name, x in given.items() if type(x) not in (int, float)]
+        dtypes = [arrays[name].dtype for name, x in given.items() if _has_float_dtype(x)]
         self._dtype = np.result_type(*dtypes, np.float32) if dtypes else None
         batches, events = {}, []
         for name, x in arrays.items():
@@ -217,13 +237,7 @@ class Distribution:
         return self._sizes("sample_shape", sample_shape) + self.batch_shape + self.event_shape
 
     def _as_floats(self, value: ArrayLike) -> NdArray:
-        x = asarray(value)
-        has_dtype = type(value) is not float and x.dtype.kind not in "biu"
-        return real(self._title, x) if has_dtype else asarray(x, self._dtype or np.float64)
-
-    def _in_dtype_of(self, x: NdArray, y: Any) -> NdArray:
-        """`Normal(0, 1)` leaves float32 as it is, as the numbers 0 and 1 would."""
-        return asarray(y, x.dtype if self._dtype is None else None)
+        return real(self._title, value) if _has_float_dtype(value) else asarray(value, self._dtype or np.float64)
 
 
 def sum_of_last(count: int, x: Any) -> NdArray:

@@ -18,6 +18,8 @@ __all__ = [
     "interval",
     "lower_cholesky",
     "nonnegative",
+    "nonnegative_integer",
+    "one_hot",
     "positive",
     "positive_definite",
     "real",
@@ -44,7 +46,7 @@ def interval(lower_bound: ArrayLike, upper_bound: ArrayLike) -> Constraint:
     return Constraint(what, lambda x: (x >= lower_bound) & (x <= upper_bound))
 
 
-def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
+def integer_interval(lower_bound: ArrayLike, upper_bound: ArrayLike) -> Constraint:
     """With both bounds."""
     within = interval(lower_bound, upper_bound)
     return Constraint(f"an integer {within.what}", lambda x: within.check(x) & (np.floor(x) == x), is_discrete=True)
@@ -75,6 +77,8 @@ positive = Constraint("positive", lambda x: x > 0)
 nonnegative = Constraint("0 or more", lambda x: x >= 0)
 unit_interval = interval(0, 1)
 boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1), is_discrete=True)
+nonnegative_integer = dataclasses.replace(integer_interval(0, np.inf), what="an integer, 0 or more")
+one_hot = Constraint("all 0 but for one 1", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1, is_discrete=True)
 simplex = Constraint("chances that sum to 1", _is_simplex, 1)
 lower_cholesky = Constraint("lower triangular, with a positive diagonal", _is_factor, 2)
 positive_definite = Constraint("symmetric and positive definite", _is_definite, 2)

@@ -10,12 +10,16 @@ import numpy as np
 from .. import functions as F
 from ..core.array import NdArray, asarray
 from ..core.interpreter import mode
+from ..core.peeking import rarely
 from ..functions import densities
 from ..functions.densities import LOG_2PI, digamma, gammaln, half_log_det, squared_distance, xlogy
 from ..support.types import Value
 from .base import Distribution, Independent, broadcast_shapes, sum_of_last
-from .continuous import Beta, Dirichlet, Gamma, MultivariateNormal, Normal, Uniform
-from .discrete import Bernoulli, Categorical, expectation
+from .bounded import Beta, Exponential, Gamma, LogNormal, Uniform
+from .classes import Categorical, OneHotCategorical
+from .counts import Bernoulli, Binomial, Poisson, expectation
+from .symmetric import Laplace, Normal
+from .vectors import Dirichlet, MultivariateNormal
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -59,12 +63,32 @@ def kl_divergence(p: Distribution, q: Distribution) -> NdArray:
 @register_kl(Uniform, Normal)
 @register_kl(Gamma, Normal)
 @register_kl(Beta, Normal)
+@register_kl(Exponential, Normal)
+@register_kl(Laplace, Normal)
 def _from_normal(p: Value, q: Value) -> Value:
     """A normal's log-density is quadratic, so only two moments of `p` count."""
     squares = (p.stddev / q.scale) ** 2 + ((p.mean - q.loc) / q.scale) ** 2
     if isinstance(p, Normal):  # with no constants to cancel, a distribution is at exactly 0 from itself
         return (squares - 1) / 2 - np.log(p.scale / q.scale)
     return (squares + LOG_2PI) / 2 + np.log(q.scale) - p.entropy()
+
+
+@register_kl(LogNormal, LogNormal)
+def _log_normals(p: Value, q: Value) -> Value:
+    return _from_normal(p.base_dist, q.base_dist)
+
+
+@register_kl(Laplace, Laplace)
+@register_kl(Normal, Laplace)
+def _from_laplace(p: Value, q: Value) -> Value:
+    """Only the mean distance of `p` from `q.loc` counts."""
+    z = (p.loc - q.loc) / p.scale
+    if isinstance(p, Normal):
+        distance = 2 * np.exp(densities.normal(z)) + z * densities.special("erf")(z / 2**0.5)
+    else:
+        far = np.where(z < 0, -z, z)  # abs would hide the curvature at 0
+        distance = far + np.exp(-far)
+    return distance * p.scale / q.scale + np.log(2 * q.scale) - p.entropy()
 
 
 @register_kl(MultivariateNormal, MultivariateNormal)
@@ -89,7 +113,25 @@ def _bernoullis(p: Value, q: Value) -> Value:
     return _terms(chance, -F.softplus(-a), -F.softplus(-b), ones) + _terms(rest, -F.softplus(a), -F.softplus(b), zeros)
 
 
+@register_kl(Binomial, Binomial)
+def _binomials(p: Value, q: Value) -> Value:
+    if rarely(p.total_count < q.total_count):
+        raise NotImplementedError("kl_divergence: has no rule for Binomials where q has more trials than p")
+    return np.where(p.total_count > q.total_count, np.inf, p.total_count * _bernoullis(p, q))
+
+
+@register_kl(Poisson, Poisson)
+def _poissons(p: Value, q: Value) -> Value:
+    return xlogy(p.rate, p.rate) - xlogy(p.rate, q.rate) - p.rate + q.rate
+
+
+@register_kl(Bernoulli, Poisson)
+def _bernoulli_from_poisson(p: Value, q: Value) -> Value:
+    return q.rate - xlogy(p.probs, q.rate) - p.entropy()
+
+
 @register_kl(Categorical, Categorical)
+@register_kl(OneHotCategorical, OneHotCategorical)
 def _categoricals(p: Value, q: Value) -> Value:
     if p._num_events != q._num_events:
         raise ValueError(f"kl_divergence: needs equally many classes, got {p._num_events} and {q._num_events}")
@@ -100,6 +142,8 @@ def _log_of(p: Value) -> tuple[Value, Value]:
     """The mean of `log(x)`, and where `x` may be negative."""
     if isinstance(p, Gamma):
         return digamma(p.concentration) - np.log(p.rate), False
+    if isinstance(p, Exponential):
+        return -np.euler_gamma - np.log(p.rate), False
     if isinstance(p, Beta):
         return digamma(p.concentration1) - digamma(p.concentration1 + p.concentration0), False
     return _mean_log(p.low, p.high), p.low < 0
@@ -114,9 +158,18 @@ def _mean_log(low: Value, high: Value) -> Value:
 @register_kl(Gamma, Gamma)
 @register_kl(Beta, Gamma)
 @register_kl(Uniform, Gamma)
+@register_kl(Exponential, Gamma)
 def _from_gamma(p: Value, q: Value) -> Value:
     (log, is_outside), a = _log_of(p), q.concentration
     return np.where(is_outside, np.inf, gammaln(a) - a * np.log(q.rate) - (a - 1) * log + q.rate * p.mean - p.entropy())
+
+
+@register_kl(Exponential, Exponential)
+@register_kl(Gamma, Exponential)
+@register_kl(Beta, Exponential)
+@register_kl(Uniform, Exponential)
+def _from_exponential(p: Value, q: Value) -> Value:
+    return np.where(isinstance(p, Uniform) and p.low < 0, np.inf, q.rate * p.mean - np.log(q.rate) - p.entropy())
 
 
 def _on_simplex(a: Value, b: Value) -> Value:
@@ -148,14 +201,17 @@ def _from_uniform(p: Value, q: Value) -> Value:
     return np.where((q.low > low) | (q.high < high), np.inf, q.entropy() - p.entropy())
 
 
-@register_kl(Normal, Uniform)
-@register_kl(Normal, Gamma)
-@register_kl(Normal, Beta)
-@register_kl(Gamma, Uniform)
-@register_kl(Gamma, Beta)
 def _infinite(p: Value, q: Value) -> Value:
     """`p` has mass where `q` has none."""
     return np.full(np.broadcast_shapes(p.batch_shape, q.batch_shape), np.inf, np.result_type(p.mean, q.mean))
+
+
+_WIDER = (
+    ((Normal, Laplace), (Gamma, Exponential, Uniform, Beta)),
+    ((Gamma, Exponential), (Uniform, Beta)),
+    ((Poisson,), (Bernoulli, Binomial)),
+)
+_RULES.update({(p, q): _infinite for wide, narrow in _WIDER for p in wide for q in narrow})
 
 
 @register_kl(Independent, Independent)

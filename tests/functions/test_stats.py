@@ -15,10 +15,9 @@ from kaiten.scipy import stats
 from kaiten.support import trees
 from tests.helpers import close, normal, run_python, tracked
 
-SHAPES = dict.fromkeys(
-    "norm cauchy laplace logistic expon uniform gumbel_r gumbel_l halfnorm halfcauchy rayleigh".split(), ()
-)
-SHAPES |= dict.fromkeys("lognorm t gamma invgamma chi2 pareto weibull_min gennorm vonmises skewnorm".split(), (2.6,))
+NO_SHAPE = "norm cauchy laplace logistic expon uniform gumbel_r gumbel_l halfnorm halfcauchy rayleigh"
+ONE_SHAPE = "lognorm t gamma invgamma chi2 pareto weibull_min gennorm vonmises skewnorm"
+SHAPES = dict.fromkeys(NO_SHAPE.split(), ()) | dict.fromkeys(ONE_SHAPE.split(), (2.6,))
 SHAPES |= dict(beta=(1.7, 2.6), f=(3.0, 5.5), truncnorm=(-1.0, 2.0))
 COUNTS = dict(bernoulli=(0.3,), poisson=(2.5,), geom=(0.3,), binom=(6, 0.3), nbinom=(2.5, 0.4), betabinom=(6, 1.5, 2.5))
 POINTS = np.array([-np.inf, -40, -3, -1, -0.5, 0, 1e-9, 0.3, 1, 1.5, 2, 3, 6, 40, np.inf, np.nan])
@@ -162,30 +161,33 @@ HOLES = np.where(np.eye(6, 3) > 0, np.nan, normal(6, 3))
 A, B, W = normal(6, 3), normal(6, 3, seed=1), np.exp(normal(6, 3, seed=2))
 CALLS = """
     multivariate_normal.logpdf(t(X), P, COV); multivariate_normal.pdf(X[0], t(P), 2); multivariate_normal.logpdf(t(P))
-    multivariate_normal.logpdf(X[None], cov=t(COV)); multivariate_normal(P, t(P)).pdf(X); multivariate_normal.pdf(t(1.0))
-    multivariate_normal(t(P), COV).mean; multivariate_normal(P, t(COV)).entropy(); multivariate_normal.entropy(t(P), FLAT)
-    multivariate_normal.logpdf(t(X * [1, 1, 0]), None, FLAT, True); multivariate_normal(None, FLAT, True).logpdf(t(X))
-    multivariate_normal.logpdf(X, P, t(COV), allow_singular=True); multivariate_t(P, t(COV), np.inf).logpdf(X)
-    multivariate_normal.logpdf(t(X), P, scipys.Covariance.from_diagonal(P)); multivariate_t.pdf(X, P, COV, t(3.5))
-    dirichlet.logpdf(P, t(P)); dirichlet.pdf(t(np.c_[P, P[::-1]][:2]), 9 * P); dirichlet.entropy(t(P)); dirichlet.cov(t(P))
-    dirichlet(t(P)).var(); dirichlet.mean(t(P)); multinomial.logpmf([[1, 2, 0], [1, 1, 0], [4, -1, 0]], 3, t(P))
-    multinomial([3, 4], t(P)).pmf([1, 1, 2]); multinomial.cov(3, t(P)); multinomial.pmf([1, 1], 2, t([-0.5, 1.5]))
-    multinomial.mean(3, t(P)); wishart.logpdf(t(COV), 4, P); wishart(3, t(2.0)).pdf(P); wishart.mean(4, t(COV))
+    multivariate_normal.logpdf(X[None], cov=t(COV)); multivariate_normal(P, t(P)).pdf(X)
+    multivariate_normal.pdf(t(1.0)); multivariate_normal(t(P), COV).mean; multivariate_normal(P, t(COV)).entropy()
+    multivariate_normal.entropy(t(P), FLAT); multivariate_normal.logpdf(t(X * [1, 1, 0]), None, FLAT, True)
+    multivariate_normal(None, FLAT, True).logpdf(t(X)); multivariate_normal.logpdf(X, P, t(COV), allow_singular=True)
+    multivariate_t(P, t(COV), np.inf).logpdf(X); multivariate_normal.logpdf(t(X), P, scipys.Covariance.from_diagonal(P))
+    multivariate_t.pdf(X, P, COV, t(3.5)); dirichlet.logpdf(P, t(P)); dirichlet.pdf(t(np.c_[P, P[::-1]][:2]), 9 * P)
+    dirichlet.entropy(t(P)); dirichlet.cov(t(P)); dirichlet(t(P)).var(); dirichlet.mean(t(P))
+    multinomial.logpmf([[1, 2, 0], [1, 1, 0], [4, -1, 0]], 3, t(P)); multinomial([3, 4], t(P)).pmf([1, 1, 2])
+    multinomial.cov(3, t(P)); multinomial.pmf([1, 1], 2, t([-0.5, 1.5])); multinomial.mean(3, t(P))
+    wishart.logpdf(t(COV), 4, P); wishart(3, t(2.0)).pdf(P); wishart.mean(4, t(COV))
     wishart.logpdf(np.dstack([COV, 2 * COV]), t(4.5), COV); invwishart.logpdf(np.dstack([COV, 2 * COV]), 5, t(COV))
     gaussian_kde(A.T)(t(X.T)); gaussian_kde(t(A.T), "silverman", W[:, 0]).logpdf(P); gaussian_kde(P, t(0.4)).pdf(1)
     gaussian_kde(P, weights=t([0.5, 1, 2])).logpdf(X[0]); gaussian_kde(t(P), lambda kde: 1 / kde.n).covariance
-    norm.logpdf(x=t(P), scale=2); norm(loc=t(X)).cdf(x=1); gamma(a=t(P)).mean(); poisson.pmf(k=2, mu=t(P)); norm.var(t(X))
-    norm.logpdf([t(1.0), 2]); expon.logpdf(t(np.zeros((0, 2)))); t_.logpdf(2, t([3, np.inf])); uniform.pdf(0.5, t(X))
-    gmean(t(W), weights=W); gmean(t(W), None); hmean(t(W), 1, keepdims=True); pmean(t(W), -2, weights=W); hmean(t([0.0, 1]))
-    pmean(t(A), 2); gmean(t(abs(HOLES)), nan_policy="omit"); trim_mean(t(A), 0.2, None); trim_mean(t(HOLES), 0.2, 1)
-    moment(t(A), [0, 1, 2, 3]); moment(t(A), 1, 1, center=0.5); skew(t(A), bias=False); skew(t(np.full(3, 0.1)))
-    skew(t(HOLES), 0, False, "omit"); kurtosis(t(A), (0, 1), False, False); kurtosis(t(A), 1, bias=False); skew(t(HOLES))
-    sem(t(HOLES), nan_policy="omit"); sem(t([1.0])); variation(t(A), 1, ddof=1); gstd(t(W), keepdims=True); sem(t(A[:0]))
-    iqr(t(A), 0, (10, 60), "normal"); iqr(t(HOLES), nan_policy="omit"); iqr(t(A), (0, 1), interpolation="lower")
-    median_abs_deviation(t(A), None, scale="normal"); median_abs_deviation(t(A), 1, np.mean); zscore(t(A), None, 1)
-    median_abs_deviation(t(HOLES), nan_policy="omit"); zscore(t(HOLES), nan_policy="omit"); zscore(t(np.full(3, 0.1)))
-    zmap(t(X), A); zmap(P, t(A), None); entropy(t(W), W[::-1], 2, 1); entropy(t([0.0, 1, 3])); boxcox(W, t(0.0))
-    pearsonr(t(A), B, alternative="less"); pearsonr(t(P), 2 * P); pearsonr(t(P), np.ones(3)); pearsonr(t(P[:2]), P[1:])
+    norm.logpdf(x=t(P), scale=2); norm(loc=t(X)).cdf(x=1); gamma(a=t(P)).mean(); poisson.pmf(k=2, mu=t(P))
+    norm.var(t(X)); norm.logpdf([t(1.0), 2]); expon.logpdf(t(np.zeros((0, 2)))); t_.logpdf(2, t([3, np.inf]))
+    uniform.pdf(0.5, t(X)); gmean(t(W), weights=W); gmean(t(W), None); hmean(t(W), 1, keepdims=True)
+    pmean(t(W), -2, weights=W); hmean(t([0.0, 1])); pmean(t(A), 2); gmean(t(abs(HOLES)), nan_policy="omit")
+    trim_mean(t(A), 0.2, None); trim_mean(t(HOLES), 0.2, 1); moment(t(A), [0, 1, 2, 3]); moment(t(A), 1, 1, center=0.5)
+    skew(t(A), bias=False); skew(t(np.full(3, 0.1))); skew(t(HOLES), 0, False, "omit")
+    kurtosis(t(A), (0, 1), False, False); kurtosis(t(A), 1, bias=False); skew(t(HOLES))
+    sem(t(HOLES), nan_policy="omit"); sem(t([1.0])); variation(t(A), 1, ddof=1); gstd(t(W), keepdims=True)
+    sem(t(A[:0])); iqr(t(A), 0, (10, 60), "normal"); iqr(t(HOLES), nan_policy="omit")
+    iqr(t(A), (0, 1), interpolation="lower"); median_abs_deviation(t(A), None, scale="normal")
+    median_abs_deviation(t(A), 1, np.mean); zscore(t(A), None, 1); median_abs_deviation(t(HOLES), nan_policy="omit")
+    zscore(t(HOLES), nan_policy="omit"); zscore(t(np.full(3, 0.1))); zmap(t(X), A); zmap(P, t(A), None)
+    entropy(t(W), W[::-1], 2, 1); entropy(t([0.0, 1, 3])); boxcox(W, t(0.0)); pearsonr(t(A), B, alternative="less")
+    pearsonr(t(P), 2 * P); pearsonr(t(P), np.ones(3)); pearsonr(t(P[:2]), P[1:])
     pearsonr(t(A), B).confidence_interval(0.9); pearsonr(t(P), X[0], alternative="greater").confidence_interval()
     linregress(t(P), X[0], "greater"); linregress(t(P), X[0]).intercept_stderr; linregress(t(P[:2]), P[1:])
     ttest_1samp(t(A), P); ttest_1samp(A, t(0.5), 1, alternative="less", keepdims=True); ttest_rel(t(A), B, None)
@@ -285,6 +287,7 @@ def test_imports_in_autograds_style_and_with_scipys_array_api():
         import kaiten.scipy.stats.multivariate_normal as mvn
         from kaiten.scipy.stats.gamma import logpdf
         import kaiten as kt
-        print(kt.grad(mvn.logpdf)(2.0), kt.grad(logpdf, 1)(1.0, 1.0).round(4), *kt.grad(kt.scipy.stats.gmean)([1.0, 4.0]))
+        print(kt.grad(mvn.logpdf)(2.0), kt.grad(logpdf, 1)(1.0, 1.0).round(4))
+        print(*kt.grad(kt.scipy.stats.gmean)([1.0, 4.0]))
     """
     assert run_python(code, SCIPY_ARRAY_API="1").split() == ["-2.0", "0.5772", "1.0", "0.25"]

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.peeking import maybe
 from kaiten.support.types import Value
 
 from ... import densities
-from ...densities import LOG_2, NORMAL_ENTROPY, log1mexp, normal, replaced, xlogy
+from ...densities import LOG_2, log1mexp, xlogy
 from ..special import sc
-from ..special.gamma import digamma_gap
 from .univariate import Continuous, Formula, mirrored, symmetric
 
 family = Continuous.family
@@ -49,30 +47,8 @@ def _beyond(least: float, a: Value, moment: Formula, otherwise: Value = INF) -> 
     return np.where(a > least, moment(np.where(a > least, a, least + 1)), otherwise)
 
 
-def _log1p_square(z: Value) -> Value:
-    if not maybe(is_huge := abs(z) > 1e100):
-        return np.log1p(z * z)
-    return np.where(is_huge, 2 * np.log(abs(np.where(is_huge, z, 1))), np.log1p(np.where(is_huge, 0, z) ** 2))
-
-
 def _cot(angle: Value) -> Value:
     return np.cos(angle) / np.sin(angle)
-
-
-def _student(z: Value, df: Value) -> Value:
-    n = replaced(is_normal := df == INF, 1.0, df)
-    log = np.log(sc.poch(n / 2, 0.5) / np.sqrt(n * PI)) - (n + 1) / 2 * _log1p_square(z / np.sqrt(n))
-    return np.where(is_normal, normal(z), log) if maybe(is_normal) else log
-
-
-def _student_entropy(df: Value) -> Value:
-    n = np.where(df == INF, 1, df)
-    entropy = (n + 1) / 2 * digamma_gap(n / 2, 0.5) - np.log(sc.poch(n / 2, 0.5) / np.sqrt(n * PI))
-    return np.where(df == INF, NORMAL_ENTROPY, entropy)
-
-
-def _laplace_logcdf(z: Value) -> Value:
-    return np.where(z < 0, z - LOG_2, np.log1p(-np.exp(-np.where(z < 0, 0, z)) / 2))  # abs would hide the slope at 0
 
 
 def _gennorm_cdf(z: Value, beta: Value) -> Value:
@@ -93,21 +69,21 @@ def _fisher_ppf(part: Formula, rest: Formula) -> Formula:
 family(
     "t",
     "df",
-    **symmetric(logpdf=_student, cdf=lambda z, df: sc.stdtr(df, z), ppf=lambda q, df: sc.stdtrit(df, q)),
+    **symmetric(logpdf=densities.student, cdf=lambda z, df: sc.stdtr(df, z), ppf=lambda q, df: sc.stdtrit(df, q)),
     mean=lambda df: np.where(df > 1, 0, INF),
     var=lambda df: _beyond(2, df, lambda df: 1 + 2 / (df - 2), np.where(df > 1, INF, np.nan)),
-    entropy=_student_entropy,
+    entropy=densities.student_entropy,
 )
 family(
     "cauchy",
     **symmetric(cdf=lambda z: np.arctan2(1, -z) / PI, ppf=lambda q: -_cot(PI * q)),
-    logpdf=lambda z: -_log1p_square(z) - math.log(PI),
+    logpdf=lambda z: -densities.log1p_square(z) - math.log(PI),
     entropy=lambda: math.log(4 * PI),
 )
 family(
     "halfcauchy",
     support=POSITIVE,
-    logpdf=lambda z: math.log(2 / PI) - _log1p_square(z),
+    logpdf=lambda z: math.log(2 / PI) - densities.log1p_square(z),
     cdf=lambda z: np.arctan(z) * (2 / PI),
     sf=lambda z: np.arctan2(1, z) * (2 / PI),
     ppf=lambda q: np.tan(PI / 2 * q),
@@ -117,10 +93,10 @@ family(
 family(
     "laplace",
     **symmetric(
-        logpdf=lambda z: -abs(z) - LOG_2,
-        cdf=lambda z: np.exp(_laplace_logcdf(z)),
-        logcdf=_laplace_logcdf,
-        ppf=lambda q: np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)),
+        logpdf=densities.laplace,
+        cdf=lambda z: np.exp(densities.laplace_logcdf(z)),
+        logcdf=densities.laplace_logcdf,
+        ppf=densities.laplace_quantile,
     ),
     mean=lambda: 0.0,
     var=lambda: 2.0,

@@ -6,17 +6,13 @@ import numpy as np
 
 from kaiten.support.types import Value
 
-from ...densities import betaln, trials
+from ...densities import betaln, log_choose, trials
 from ..special import sc
 from .univariate import Discrete, Formula
 
 
 def _family(name: str, shapes: str, support: Any, valid: Formula, counts: str = "", **formulas: Formula) -> None:
     Discrete.family(name, shapes, support, valid, counts=("loc", *counts.split()), **formulas)
-
-
-def _log_choose(n: Value, k: Value) -> Value:
-    return -np.log1p(n) - betaln(n - k + 1, k + 1)
 
 
 def _is_count(n: Value) -> Value:
@@ -41,7 +37,7 @@ _family(
     lambda n, p: (0, n),
     lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
     counts="n",
-    terms=lambda k, n, p: (_log_choose(n, k), k, p, n - k),
+    terms=lambda k, n, p: (log_choose(n, k), k, p, n - k),
     cdf=lambda k, n, p: sc.betaincc(k + 1, np.maximum(n - k, 1), p),
     sf=lambda k, n, p: sc.betainc(k + 1, np.maximum(n - k, 1), p),
     mean=lambda n, p: n * p,
@@ -88,7 +84,7 @@ _family(
     lambda n, a, b: (0, n),
     lambda n, a, b: _is_count(n) & (a > 0) & (b > 0),
     counts="n",
-    terms=lambda k, n, a, b: (_log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b), 0, 0.5, None),
+    terms=lambda k, n, a, b: (log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b), 0, 0.5, None),
     mean=lambda n, a, b: n * a / (a + b),
     var=lambda n, a, b: n * a * b * (a + b + n) / ((a + b) ** 2 * (a + b + 1)),
 )

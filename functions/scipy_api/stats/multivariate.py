@@ -176,7 +176,7 @@ class Multinomial(_Law):
             raise ValueError(f"scipy.stats.multinomial: x is shaped {x.shape}, which does not fit p's {self.p.shape}")
         is_outside = ((x < 0) | (np.floor(x) != x)).any(-1) | (x.sum(-1) != self.n)
         x = np.where(is_outside[..., None], 0, x)
-        return is_outside, x, sc.gammaln(self.n + 1) - sc.gammaln(x + 1).sum(-1)
+        return is_outside, x, densities.log_orders(x)
 
     def logpmf(self, x: ArrayLike) -> Value:
         is_outside, x, orders = self._terms(x)

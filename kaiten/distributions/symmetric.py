@@ -1,0 +1,124 @@
+"""The distributions of `loc + scale * z`, where `z` is symmetric about 0."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import random
+from ..functions import densities
+from ..functions.densities import LOG_2, special
+from ..support.types import ArrayLike, Value
+from . import constraints
+from .base import Distribution, of_a_chance, of_a_value
+
+# ruff: noqa: RUF012
+
+
+class _Symmetric(Distribution):
+    arg_constraints = dict(loc=constraints.real, scale=constraints.positive)
+    support, has_rsample = constraints.real, True
+    loc: Value
+    scale: Value
+
+    def __init__(self, loc: ArrayLike, scale: ArrayLike, validate_args: bool | None = None) -> None:
+        self._hold(validate_args, loc=loc, scale=scale)
+
+    @property
+    def mean(self) -> Value:
+        return self.loc
+
+    @property
+    def mode(self) -> Value:
+        return self.loc
+
+    def _standard(self, value: Value) -> Value:
+        return (value - self.loc) / self.scale
+
+
+class Normal(_Symmetric):
+    """With the mean `loc` and the standard deviation `scale`. `cdf` and `icdf` need SciPy."""
+
+    @property
+    def variance(self) -> Value:
+        return self.scale**2
+
+    @property
+    def stddev(self) -> Value:
+        return self.scale
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Value:
+        return self.loc + self.scale * random.standard_normal(self._extended_shape(sample_shape), self._dtype)
+
+    @of_a_value
+    def log_prob(self, value: Value) -> Value:
+        return densities.normal(self._standard(value)) - np.log(self.scale)
+
+    @of_a_value
+    def cdf(self, value: Value) -> Value:
+        return special("ndtr")(self._standard(value))
+
+    @of_a_chance
+    def icdf(self, value: Value) -> Value:
+        return self.loc + self.scale * special("ndtri")(value)
+
+    def entropy(self) -> Value:
+        return densities.NORMAL_ENTROPY + np.log(self.scale)
+
+
+class Laplace(_Symmetric):
+    """With a density that falls as `exp(-|x - loc| / scale)`."""
+
+    @property
+    def variance(self) -> Value:
+        return 2 * self.scale**2
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Value:
+        return self.loc + self.scale * random.laplace(0, 1, self._extended_shape(sample_shape), self._dtype)
+
+    @of_a_value
+    def log_prob(self, value: Value) -> Value:
+        return densities.laplace(self._standard(value)) - np.log(self.scale)
+
+    @of_a_value
+    def cdf(self, value: Value) -> Value:
+        return np.exp(densities.laplace_logcdf(self._standard(value)))
+
+    @of_a_chance
+    def icdf(self, value: Value) -> Value:
+        return self.loc + self.scale * densities.laplace_quantile(value)
+
+    def entropy(self) -> Value:
+        return 1 + LOG_2 + np.log(self.scale)
+
+
+class StudentT(_Symmetric):
+    """With `df` degrees of freedom. It needs SciPy, except to draw."""
+
+    arg_constraints = dict(df=constraints.positive, **_Symmetric.arg_constraints)
+    df: Value
+
+    def __init__(
+        self, df: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, validate_args: bool | None = None
+    ) -> None:
+        self._hold(validate_args, df=df, loc=loc, scale=scale)
+
+    @property
+    def mean(self) -> Value:
+        return np.where(self.df > 1, self.loc, np.nan)
+
+    @property
+    def variance(self) -> Value:
+        finite = self.scale**2 * (1 + 2 / np.where(self.df > 2, self.df - 2, 1))
+        return np.where(self.df > 1, np.where(self.df > 2, finite, np.inf), np.nan)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Value:
+        return self.loc + self.scale * random.standard_t(self.df, self._extended_shape(sample_shape))
+
+    @of_a_value
+    def log_prob(self, value: Value) -> Value:
+        return densities.student(self._standard(value), self.df) - np.log(self.scale)
+
+    def entropy(self) -> Value:
+        return densities.student_entropy(self.df).astype(self.df.dtype) + np.log(self.scale)

@@ -8,7 +8,6 @@ import numpy as np
 
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import composite
-from kaiten.core.peeking import constant
 from kaiten.guards.arguments import choice, in_single_precision, real
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike
@@ -33,7 +32,7 @@ def _taps(coordinates: Any, length: int, mode: str, padding_mode: str, align_cor
         places = _brought_inside(places, length, padding_mode, align_corners)
     if padding_mode == "zeros" or (mode, padding_mode) == ("bicubic", "border"):
         places = hardtanh(places, -3, length + 2)  # nothing changes beyond these, and an infinity has no cell
-    first = np.rint(places) if mode == "nearest" else np.floor(constant(places))
+    first = np.rint(places) if mode == "nearest" else np.floor(places.detach())
     with errstate(invalid="ignore"):
         share = places - first
     if mode == "nearest":
@@ -42,8 +41,8 @@ def _taps(coordinates: Any, length: int, mode: str, padding_mode: str, align_cor
         offsets, weights = [0, 1], [1 - share, share]
     else:
         offsets, weights = [-1, 0, 1, 2], [*cubic(share)[::-1], *cubic(1 - share)]
-    cells = np.stack([constant(first) + offset for offset in offsets])
-    cells = constant(_brought_inside(cells, length, padding_mode, align_corners)) if mode == "bicubic" else cells
+    cells = np.stack([first.detach() + offset for offset in offsets])
+    cells = _brought_inside(cells, length, padding_mode, align_corners) if mode == "bicubic" else cells
     return cells, np.stack(weights)
 
 

@@ -18,6 +18,7 @@ from kaiten.guards.arguments import Size, choice, number, real, sizes
 from kaiten.support.types import ArrayLike, Plain, Value
 
 CORNERLESS = ("nearest", "nearest-exact", "area")
+ALWAYS_SCALED = ("nearest-exact", "bicubic")  # in other modes PyTorch copies an axis whose length does not change
 RANKS = dict.fromkeys(CORNERLESS, (1, 2, 3)) | dict(linear=(1,), trilinear=(3,))
 RANKS |= dict.fromkeys(("bilinear", "bicubic", "lanczos"), (2,))
 
@@ -144,6 +145,7 @@ def interpolate(
         if len(factors) != len(old) or 0 in new:
             raise ValueError(f"{op}: scale_factor {scale_factor} does not fit an input of shape {y.shape}")
     for axis, (n, m) in enumerate(zip(old, new)):
-        step = n / m if size is not None or recompute_scale_factor or n == m else 1 / factors[axis]
+        is_copied = n == m and (antialias or mode not in ALWAYS_SCALED)
+        step = n / m if size is not None or recompute_scale_factor or is_copied else 1 / factors[axis]
         y = Resample(axis + 2, _matrix(n, m, step, mode, bool(align_corners), bool(antialias)))(y)
     return y

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import choice, number
 from kaiten.support.types import ArrayLike
 
@@ -35,6 +36,7 @@ def _extended(x: Any, axis: int, before: int, after: int, mode: str, value: floa
     return np.concatenate(parts, axis) if len(parts) > 1 else x
 
 
+@composite
 def pad(x: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> NdArray:
     """Add `pad = (left, right, top, bottom, ...)` cells around the last axis, the one before it, and so on.
 
@@ -46,10 +48,8 @@ def pad(x: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float |
     """
     x, widths = asarray(x), integers("pad", "pad", pad)
     choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
-    fill, count = (
-        0.0 if value is None else number("pad", "value", value) if value == value else np.nan,
-        len(widths) // 2,
-    )
+    fill = 0.0 if value is None else number("pad", "value", value) if value == value else np.nan
+    count = len(widths) // 2
     if len(widths) % 2 or count > x.ndim:
         raise ValueError(f"pad: needs two widths for each of the last axes of shape {x.shape}, got {widths}")
     if mode != "constant" and x.ndim - count not in (1, 2):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray, asarray
+from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import axis_of, integer
 from kaiten.support.torch_hints import advising
 from kaiten.support.types import ArrayLike
@@ -46,6 +47,7 @@ def _regrouped(x: NdArray, split: Sequence[int], order: Sequence[int], merged: S
     return x.reshape(*others, *split).transpose(*range(first), *[first + k for k in order]).reshape(*others, *merged)
 
 
+@composite
 def pixel_shuffle(x: ArrayLike, upscale_factor: int) -> NdArray:
     """(..., C * r², H, W) to (..., C, H * r, W * r): each r² channels of a pixel become a block of r × r pixels.
 

@@ -130,6 +130,7 @@ def threshold(x: ArrayLike, threshold: float = 0.0, value: float | None = None) 
     return np.where(x <= limit, number("threshold", "value", value), x)
 
 
+@composite
 def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> Any:
     """`x` clamped to [`min_val`, `max_val`]. The gradient passes only strictly between the two."""
     x, low = real("hardtanh", x), number("hardtanh", "min_val", min_val)
@@ -137,11 +138,13 @@ def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> Any:
     return np.where(x <= low, low, np.where(x >= high, high, x))
 
 
+@composite
 def hardsigmoid(x: ArrayLike) -> Any:
     """`x / 6 + 1 / 2`, clamped to [0, 1]. The slope at ±3 is 0."""
     return (hardtanh(real("hardsigmoid", x), -3, 3) + 3) / 6
 
 
+@composite
 def hardswish(x: ArrayLike) -> Any:
     """`x * hardsigmoid(x)`. The slope is 0 at -3, and 1 at 3."""
     x = real("hardswish", x)

@@ -8,6 +8,7 @@ import numpy as np
 
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Elementwise
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import axis_of, choice, number, real
@@ -137,6 +138,7 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Any:
     return np.where(x > 0, x, number("elu", "alpha", alpha) * np.expm1(np.where(x > 0, 0, x)))
 
 
+@composite
 def celu(x: ArrayLike, alpha: float = 1.0) -> Any:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere, so that the slope at 0 is 1."""
     x, alpha = real("celu", x), number("celu", "alpha", alpha)
@@ -146,6 +148,7 @@ def celu(x: ArrayLike, alpha: float = 1.0) -> Any:
         return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x) / alpha))
 
 
+@composite
 def selu(x: ArrayLike) -> Any:
     """`1.0507 * elu(x, 1.6733)`, which takes standard normal numbers to ones with mean 0 and variance 1."""
     return SELU_SCALE * elu(real("selu", x), SELU_ALPHA)
@@ -164,6 +167,7 @@ def silu(x: ArrayLike) -> Any:
     return _gated(real("silu", x), sigmoid)
 
 
+@composite
 def mish(x: ArrayLike) -> Any:
     """`x * tanh(softplus(x))`."""
     return _gated(real("mish", x), lambda x: np.tanh(bnll(x)))

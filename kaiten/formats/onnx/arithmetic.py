@@ -60,6 +60,11 @@ def _floor_divide(g: Any, c: Any, a: Any, b: Any) -> Any:
     return g.Where(g.Equal(b, c(0)), g.Div(a, b), g.Round(quotient)) if a.dtype.kind == "f" else quotient
 
 
+def _binary_cross_entropy(g: Any, c: Any, p: Any, target: Any) -> Any:
+    yes, no = (g.Max(log, c(-100)) for log in (g.Log(p), _log1p(g, c, g.Neg(p))))
+    return g.Sub(g.Mul(g.Sub(target, c(1)), no), g.Mul(target, yes))
+
+
 def _slope(g: Any, rise: Any, run: Any) -> Any:
     """`rise / run` for magnitudes, with 0 for two zeros and 1 for two infinities."""
     return g.Where(g.Equal(rise, run), g.Sign(rise), g.Div(rise, run))
@@ -99,6 +104,7 @@ _COMPOSED: dict[Any, Any] = {
     "expit": lambda g, c, x: g.Sigmoid(x),
     ops.Sigmoid: lambda g, c, x: g.Sigmoid(x),
     ops.Bnll: _softplus,
+    ops.BinaryCrossEntropy: _binary_cross_entropy,
     ops.Gelu: lambda g, c, x: g.Mul(g.Mul(g.Max(x, c(-40)), c(0.5)), g.Add(g.Erf(g.Mul(x, c(0.5**0.5))), c(1))),
     ops.MatMul: lambda g, c, a, b: g.MatMul(a, b),
 }
@@ -202,6 +208,12 @@ def _reduction(s: Site, x: Tensor) -> Any:
 def _radius(s: Site, x: Tensor) -> Any:
     squares = reduce(s, "Sum", s.g.Mul(x, x), s.op.axes, s.op.keepdims)
     return s.g.Sqrt(s.g.Div(squares, s.g.cast(s.setting(lambda op: op.divisor), s.dtype)))
+
+
+@converts(ops.RmsNorm)
+def _rms_norm(s: Site, x: Tensor) -> Any:
+    square = reduce(s, "Mean", s.g.Mul(x, x), s.op.axis, True)
+    return s.g.Div(x, s.g.Sqrt(s.g.Add(square, s.g.cast(s.op.eps, s.dtype))))
 
 
 @converts_by_name(F.logsumexp)

@@ -20,7 +20,7 @@ from ...program.steps import Program, is_array
 from ...program.tracer import trace_for_export
 from ...support import trees
 from .. import files
-from . import arithmetic, layers, pooling, shapes  # noqa: F401  (they fill the table of converters)
+from . import activations, arithmetic, layers, pooling, resizing, shapes  # noqa: F401  (they fill the table)
 from .converting import Conversion
 from .graph import Size, Tensor, Unsupported, Varies, element_type
 

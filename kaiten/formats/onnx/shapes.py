@@ -8,7 +8,7 @@ import numpy as np
 from ... import functions as F
 from ...core.views import Detach
 from ...program.steps import branch
-from .converting import Site, converts
+from .converting import Site, converts, converts_by_name
 from .graph import Graph, Size, Tensor, Unsupported
 
 ops = F._ops
@@ -26,6 +26,20 @@ def _branch(s: Site, condition: Tensor, taken: bool, line: Any) -> Any:
 @converts(ops.Copy, Detach)
 def _copy(s: Site, x: Tensor) -> Any:
     return s.g.cast(x, s.dtype)
+
+
+@converts(ops.unless)
+def _unchecked(s: Site, bad: Any, x: Tensor, complaint: str) -> Any:
+    """A graph cannot raise."""
+    return x
+
+
+@converts(ops.indicators)
+def _one_hot(s: Site, labels: Tensor, classes: Any) -> Any:
+    """ONNX's own `OneHot` would count a negative label from the end. Here one that is out of range marks nothing."""
+    g, numbers = s.g, s.g.Range(*[s.g.cast(n, np.int64) for n in (0, classes, 1)])
+    matches = g.Equal(g.Unsqueeze(g.cast(labels, np.int64), g.integers([-1])), numbers)
+    return g.cast(Tensor(matches, s.shape, np.dtype(bool)), s.dtype)
 
 
 @converts(ops.Reshape)
@@ -71,6 +85,25 @@ def _pad(s: Site, x: Tensor, pad_width: Any, mode: Any = "constant", *, constant
     if mode == "reflect" and (widths.max(1) >= lengths).any():
         return NotImplemented
     return s.g.Pad(x, s.g.integers(widths.T.ravel().tolist()), s.g.cast(constant_values, s.dtype), mode=mode)
+
+
+@converts_by_name(F.pad)
+def _pad_from_the_last_axis(s: Site, a: Any) -> Any:
+    g, widths = s.g, list(a.pad)
+    if a.mode == "circular" or isinstance(a.value, Tensor) or any(isinstance(n, Size) or n < 0 for n in widths):
+        return NotImplemented
+    widths = [0] * (2 * a.x.ndim - len(widths)) + widths[::-1]
+    mode, value = a.mode.replace("replicate", "edge"), g.cast(a.value or 0, s.dtype)
+    return (
+        g.Pad(a.x, g.integers(widths[1::2] + widths[::2]), value, mode=mode) if s.dtype.kind == "f" else NotImplemented
+    )
+
+
+@converts_by_name(F.pixel_shuffle)
+def _pixel_shuffle(s: Site, a: Any) -> Any:
+    if a.x.ndim != 4 or s.dtype != np.float32:
+        return NotImplemented
+    return s.g.DepthToSpace(a.x, blocksize=a.upscale_factor, mode="CRD")
 
 
 @converts(np.tile)

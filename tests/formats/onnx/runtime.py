@@ -10,11 +10,11 @@ from tests.helpers import close
 class Exported:
     """A model beside its ONNX file."""
 
-    def __init__(self, folder, model, *examples):
-        onnx.export(model, folder / "model.onnx", *examples)
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 3, 1
-        self.model, self.session = model, onnxruntime.InferenceSession(folder / "model.onnx", options)
+    def __init__(self, folder, model, *examples, **options):
+        onnx.export(model, folder / "model.onnx", *examples, **options)
+        settings = onnxruntime.SessionOptions()
+        settings.log_severity_level, settings.intra_op_num_threads = 3, 1
+        self.model, self.session = model, onnxruntime.InferenceSession(folder / "model.onnx", settings)
         self.shapes = {x.name: x.shape for x in self.session.get_inputs()}
         self.outputs = [y.name for y in self.session.get_outputs()]
 

@@ -31,6 +31,8 @@ def kept(x: Plain, keep: Plain, scale: float) -> Plain:
 
 @planned
 def resampled(x: Plain, axis: int, matrix: Sparse) -> Plain:
+    if x.shape[axis] != matrix.shape[1]:
+        raise Declined
     order = list(range(x.ndim)) if x.flags.c_contiguous or 0 in x.strides else buffers.memory_order(x)
     x, at = contiguous(x.transpose(order)), order.index(axis)
     y = empty((*x.shape[:at], matrix.shape[0], *x.shape[at + 1 :]), x.dtype)
@@ -41,6 +43,8 @@ def resampled(x: Plain, axis: int, matrix: Sparse) -> Plain:
 
 
 def _on_rows(row_kernel: Any, eps: float, *arrays: Plain) -> Plain:
+    if len({(a.shape, a.dtype) for a in arrays}) > 1:
+        raise Declined
     y = empty(arrays[0].shape, arrays[0].dtype)
     *given, result = (contiguous(a).reshape(-1, y.shape[-1]) for a in (*arrays, y))
     launch(row_kernel, len(result), y.size, *given, eps, result)

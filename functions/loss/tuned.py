@@ -6,7 +6,7 @@ import numpy as np
 
 from kaiten.runtime.elementwise import converted
 from kaiten.runtime.layout import contiguous, total
-from kaiten.runtime.planning import PerPart, empty, launch, planned
+from kaiten.runtime.planning import Declined, PerPart, empty, launch, planned
 from kaiten.support.types import Plain
 
 from . import kernels
@@ -37,19 +37,23 @@ def surprise_gradient(logs: Plain, labels: Plain, grad: Plain, divisor: int) -> 
     return result
 
 
-def _on_sequences(kernel: Any, shape: tuple[int, ...], scores: Plain, skips: Plain, *others: Plain) -> Plain:
-    y = empty(shape, np.float64)
-    first, *rest = (contiguous(a).reshape(-1, *a.shape[-2:]) for a in (scores, *others, y))
+def _on_sequences(kernel: Any, scores: Plain, skips: Plain, *sums: Plain) -> Plain:
+    """Gives the sums or, from those and their gradient, the gradient of the scores."""
+    *others, frames, states = scores.shape
+    shape = (*others, frames + 1, states)
+    if (skips.shape, skips.dtype) != ((*others, states), bool) or any((a.shape, a.dtype) != (shape, "d") for a in sums):
+        raise Declined
+    y = empty(scores.shape if sums else shape, np.float64)
+    first, *rest = (contiguous(a).reshape(-1, *a.shape[-2:]) for a in (scores, *sums, y))
     launch(kernel, len(first), 40 * scores.size, first, contiguous(skips).reshape(len(first), -1), *rest)
     return y
 
 
 @planned
 def path_sums(scores: Plain, skips: Plain) -> Plain:
-    *others, frames, states = scores.shape
-    return _on_sequences(kernels.path_sums, (*others, frames + 1, states), scores, skips)
+    return _on_sequences(kernels.path_sums, scores, skips)
 
 
 @planned
 def path_sums_gradient(scores: Plain, skips: Plain, sums: Plain, grad: Plain) -> Plain:
-    return _on_sequences(kernels.path_sums_gradient, scores.shape, scores, skips, sums, grad)
+    return _on_sequences(kernels.path_sums_gradient, scores, skips, sums, grad)

@@ -5,8 +5,7 @@ from typing import Any
 from .. import functions as F
 from ..guards.arguments import integer
 from ..support.types import ArrayLike
-from .common import cast, uniform_parameter
-from .init import uniform_
+from .common import cast, redraw, uniform_parameter
 from .module import Module
 
 
@@ -21,9 +20,7 @@ class Bilinear(Module):
         self.bias = uniform_parameter((out_features,), in1_features) if bias else None
 
     def reset_parameters(self) -> None:
-        for parameter in self.weight, self.bias:
-            if parameter is not None:
-                uniform_(parameter, -(self.in1_features**-0.5), self.in1_features**-0.5)
+        redraw(self.in1_features, self.weight, self.bias)
 
     def forward(self, x1: ArrayLike, x2: ArrayLike) -> Any:
         return F.bilinear(cast(x1, self.weight), cast(x2, self.weight), self.weight, self.bias)

@@ -217,6 +217,10 @@ def test_arguments_come_in_pytorchs_order_with_its_defaults(torch):
     }
     for name in set(nn.__all__) & set(dir(torch.nn)) - different_by_design - {"init"}:
         mine, theirs = (inspect.signature(getattr(module, name).__init__).parameters for module in (nn, torch.nn))
-        positional = [p.name.replace("axis", "dim") for p in mine.values() if p.kind == p.POSITIONAL_OR_KEYWORD]
+        positional = [
+            p.name.replace("axis", "dim").replace("keepdims", "keepdim")
+            for p in mine.values()
+            if p.kind == p.POSITIONAL_OR_KEYWORD
+        ]
         assert positional == list(theirs)[: len(positional)], name
         assert all(p.default == theirs[p.name].default for p in mine.values() if p.name in theirs), name

@@ -15,7 +15,7 @@ from ..core.array import NdArray
 from ..core.interpreter import composite
 from ..core.views import protect
 from ..guards.arguments import number
-from ..optimizers import Optimizer
+from ..optimizers import LBFGS, Optimizer
 from .job import checksum, describe, join
 
 
@@ -36,6 +36,11 @@ class DataParallel(Optimizer):
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer) or isinstance(optimizer, DataParallel):
             raise TypeError(f"DataParallel: wraps an optimizer such as SGD or Adam, got {type(optimizer).__name__}")
+        if isinstance(optimizer, LBFGS):
+            raise TypeError(
+                f"DataParallel: {type(optimizer).__name__} chooses its steps by the loss, which differs from rank to "
+                "rank; run it in one process, or use an optimizer that needs only gradients, such as Adam"
+            )
         self.optimizer = optimizer
         self._job = job = join()
         self._averaged: list[weakref.ref[Any]] = []  # the gradients that the last mean left

@@ -147,5 +147,7 @@ def test_refusals():
     for wrong in (model, optimizer):
         with pytest.raises(TypeError, match="wraps an optimizer"):
             kt.distributed.DataParallel(wrong)
+    with pytest.raises(TypeError, match="LBFGS chooses its steps by the loss"):
+        kt.distributed.DataParallel(optimizers.LBFGS(model.parameters()))
     with pytest.raises(ValueError, match="weight must be"):
         optimizer.average_gradients(-1)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..core.array import NdArray
 from ..core.recording import is_grad_enabled
+from ..support.trees import leaves, map_leaves
 from ..transforms.hooks import Bundle, GradientHook, RemovableHandle, notes
 
 if TYPE_CHECKING:
@@ -75,24 +79,27 @@ def _after(hook: ModuleHook, module: Module, args: Any, kwargs: Any, result: Any
     return result if changed is None else changed
 
 
+def _is_tracked(x: Any) -> bool:
+    return isinstance(x, NdArray) and x.requires_grad
+
+
 class _Places:
     """Where the tracked arrays are among a call's arguments, or among its results."""
 
     def __init__(self, values: Sequence[Any] = ()) -> None:
         self.count = len(values)
-        self.tracked = [i for i, x in enumerate(values) if isinstance(x, NdArray) and x.requires_grad]
+        self.tracked = [i for i, x in enumerate(values) if _is_tracked(x)]
 
     def spread(self, items: Sequence[Any], others: Sequence[Any] | None = None) -> tuple[Any, ...]:
         """`items` in those places, and `others` or None in the rest."""
         given = dict(zip(self.tracked, items))
         return tuple(given.get(i, others and others[i]) for i in range(self.count))
 
-    def hooked(self, values: Sequence[Any], function: Callable[[Any], Any]) -> tuple[tuple[Any, ...], int]:
-        """`values`, with copies whose gradients `function` gets, and by how many vmaps those are mapped."""
-        if not self.tracked:
-            return tuple(values), 0
-        copies: Any = Bundle()(*[values[i] for i in self.tracked])
-        return self.spread(copies, values), GradientHook(copies, function).depth
+
+def _hooked(arrays: Sequence[NdArray], function: Callable[[Any], Any]) -> tuple[tuple[NdArray, ...], int]:
+    """Copies whose gradients `function` gets, and by how many vmaps those are mapped."""
+    copies: Any = Bundle()(*arrays) if arrays else ()
+    return copies, GradientHook(copies, function).depth if arrays else 0
 
 
 class _Backward:
@@ -109,17 +116,27 @@ class _Backward:
     def enter(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if self.is_needed:
             self.inputs = _Places(args)
-            args, self.input_depth = self.inputs.hooked(args, self.at_inputs)
+            copies, self.input_depth = _hooked([args[i] for i in self.inputs.tracked], self.at_inputs)
+            args = self.inputs.spread(copies, args)
         return args
 
     def leave(self, result: Any) -> Any:
         if not self.is_needed:
             return result
-        if isinstance(result, list | dict):
+        if not isinstance(result, NdArray | tuple | np.ndarray | np.generic | Number | None):
             raise TypeError(f"a backward hook needs an array or a tuple for a result, got a {type(result).__name__}")
         results = result if isinstance(result, tuple) else (result,)
         self.outputs = _Places(results)
-        results, self.output_depth = self.outputs.hooked(results, self.at_outputs)
+        # An array that lies deeper, as an LSTM's state does, is not shown to the hooks, but its gradient calls them.
+        deeper = [x for y in results if not _is_tracked(y) for x in leaves(y) if _is_tracked(x)]
+        copies, self.output_depth = _hooked([*[results[i] for i in self.outputs.tracked], *deeper], self.at_outputs)
+        rest = iter(copies[len(self.outputs.tracked) :])
+
+        def renewed(y: Any) -> Any:
+            is_holder = not _is_tracked(y) and any(map(_is_tracked, leaves(y)))
+            return map_leaves(lambda x: next(rest) if _is_tracked(x) else x, y) if is_holder else y
+
+        results = self.outputs.spread(copies, [*map(renewed, results)])
         return tuple.__new__(type(result), results) if isinstance(result, tuple) else results[0]
 
     def at_outputs(self, grads: Sequence[Any]) -> Any:
@@ -128,7 +145,7 @@ class _Backward:
             notes(self).append(grad_output)
         else:  # no gradient will come to the inputs
             self.through(self.after, self.inputs, (), grad_output)
-        return [grad_output[i] for i in self.outputs.tracked]
+        return [*[grad_output[i] for i in self.outputs.tracked], *grads[len(self.outputs.tracked) :]]
 
     def at_inputs(self, grads: Sequence[Any]) -> Any:
         if not (kept := notes(self)):  # the gradient has come by another way than through the outputs

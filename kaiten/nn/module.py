@@ -26,7 +26,7 @@ from ..support import markup, torch_hints
 from ..support.interrupts import Finally, Setting, finish, guarded
 from ..support.scope import Scope, current_scope
 from ..support.types import ArrayLike, Plain
-from ..transforms.hooks import RemovableHandle, set_dtype
+from ..transforms.hooks import RemovableHandle
 from . import hooks
 
 
@@ -288,7 +288,7 @@ class Module:
 
         def convert() -> None:
             for x, grad in grads.items():
-                set_dtype(x, dtype)
+                x.data = plain(x).astype(dtype)
                 x.grad = grad
 
         finish(convert)

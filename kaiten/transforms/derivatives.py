@@ -14,6 +14,7 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from .batching import Batching
 from .containers import branches, form_of, leaves, matching_leaves, rebuild
 from .following import Taping
 from .forward import Forward, NeedsTape
+from .hooks import silence
 from .recomputation import repeating
 
 Argnums = int | Sequence[int]
@@ -143,7 +145,8 @@ class Run:
     def pushforward(self) -> Pullback:
         """A pullback `u -> Jᵀu` is linear, so its own pullback is `v -> Jv`."""
         probes = [tracked(array(np.ones(y.shape, np.result_type(y.dtype, 1.0)))) for y in self.outputs]
-        return Pullback(self.pull(probes, record=True), [last_maker(probe) for probe in probes])
+        (context := copy_context()).run(silence)
+        return Pullback(context.run(self.pull, probes, record=True), [last_maker(probe) for probe in probes])
 
     def push(self, directions: Sequence[Any], record: bool) -> list[NdArray]:
         """The tangent of each output, given that of each argument."""

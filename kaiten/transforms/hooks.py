@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -19,10 +19,10 @@ from ..core.array import NdArray, asarray, plain
 from ..core.interpreter import Interpreter, install, mode
 from ..core.kinds import Routing
 from ..core.sums import conjugate
-from ..core.table import provides
+from ..core.table import METHODS, provides
 from ..core.tape import Call, clock
 from ..support.trees import leaves, map_leaves
-from ..support.types import Plain, Value
+from ..support.types import ArrayLike, Plain, Value
 from .batching import Batch, Batching, batch_rule
 from .following import call_behind, outputs_of
 
@@ -98,12 +98,21 @@ def _register(x: NdArray, hook: Callable[[Any], Any]) -> RemovableHandle:
     return GradientHook(x, hook)
 
 
-def set_dtype(x: NdArray, dtype: Any) -> None:
-    """Convert a leaf in place. It starts a new tape, to which its hooks go along."""
-    hooks = getattr(leaf_of(x), "hooks", ())
-    x.data = plain(x).astype(dtype)
-    for hook in hooks:
-        hook.hang_on(last_maker(x))
+@provides("set data")
+def _set_data(x: NdArray, value: ArrayLike, assign: Callable[..., None] = METHODS["set data"]) -> None:
+    """Data of another shape or dtype starts a new tape, to which a leaf's hooks go along, even if it is frozen."""
+    leaf = leaf_of(x)
+    assign(x, value)
+    if getattr(leaf, "hooks", ()) and leaf_of(x) is not leaf and x.dtype.kind in "fc":
+        was_tracked, x.requires_grad = x.requires_grad, True
+        for hook in leaf.hooks:  # type: ignore[union-attr]
+            hook.ndim = x.ndim
+            hook.hang_on(last_maker(x))
+        x.requires_grad = was_tracked
+
+
+def any_hooked(calls: Iterable[Call]) -> bool:
+    return bool(_hooks) and any(getattr(call, "hooks", ()) for call in calls)
 
 
 class Bundle(Routing):

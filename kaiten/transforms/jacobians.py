@@ -21,6 +21,7 @@ from ..guards.unused import has_nan
 from .containers import leaves, rebuild
 from .derivatives import Argnums, Pushed, Run, check_callable, chosen, converted, finished, taping
 from .forward import NeedsTape
+from .hooks import any_hooked
 from .mapping import mapped
 from .recomputation import repeating
 
@@ -62,7 +63,8 @@ def jacobian_of(f: Callable[..., Any], argnums: Argnums, has_aux: bool, mode: st
     if found is None:
         with repeating(state) if mode == "forward" else contextlib.nullcontext():
             run = Run("jacobian", partial, xs, has_aux)
-        is_tall = mode == "forward" or (mode == "auto" and _count(run.targets) < _count(run.outputs))
+        is_tall = mode == "auto" and _count(run.targets) < _count(run.outputs)
+        is_tall = mode == "forward" or (is_tall and not any_hooked(run.calls))  # only reverse mode runs hooks
         if is_tall and mode == "auto" and run.users_functions:  # whose `backward` may have no derivative
             with repeating(state):
                 found = (

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import types
 import weakref
 
 import numpy as np
@@ -163,6 +164,62 @@ def test_forward_mode_runs_no_hooks():
         kt.jvp(lambda x: (np.sin(np.linalg.solve(w, x)) ** 3).sum(), (X[0],), (X[1],))[1],
     )
     assert not seen
+
+
+def test_only_a_choice_of_forward_mode_leaves_hooks_out():
+    def tall(x):
+        (h := 2 * x).register_hook(lambda g: g.clip(0, 0.5))
+        return np.tile(h, 9)
+
+    def on_a_tape(x):  # a backward pass inside makes forward mode keep the whole tape
+        tracked(1.0).backward()
+        return tall(x)
+
+    close(kt.jacobian(tall)(X[0]), np.tile(np.eye(4), (9, 1)))
+    for f in tall, on_a_tape:
+        close(kt.jacobian(f, mode="forward")(X[0]), np.tile(2 * np.eye(4), (9, 1)))
+        close(kt.jvp(f, (X[0],), (X[1],))[1], np.tile(2 * X[1], 9))
+
+
+@pytest.mark.parametrize("loss", [lambda y, state: y.data.sum(), lambda y, state: state[1].sum()])
+def test_a_gradient_that_comes_through_a_nested_result_calls_the_hook(loss):
+    def gradient():
+        loss(*layer(nn.utils.rnn.pack_sequence([x := tracked(X)]))).backward()
+        return x.grad
+
+    layer, seen = nn.LSTM(4, 2), []
+    expected = gradient()
+    layer.register_full_backward_hook(lambda m, into, out: seen.append((into, out)))
+    close(gradient(), expected)
+    assert seen == [((None,), (None, None))]
+
+
+def test_a_state_alone_brings_a_backward_hook_the_gradient_of_the_input():
+    layer, seen, x = nn.LSTM(4, 2).astype(float), [], tracked(X)
+    layer.register_full_backward_hook(lambda m, into, out: seen.append(into[0]) or (2 * into[0],))
+    layer(x)[1][0].sum().backward()
+    close(x.grad, 2 * seen[0])
+
+
+def test_a_result_whose_arrays_cannot_be_found_is_refused():
+    model = nn.Sequential(lambda x: types.SimpleNamespace(y=x))
+    model.register_full_backward_hook(print)
+    with pytest.raises(TypeError, match="got a SimpleNamespace"):
+        model(tracked(X))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("data", [X[1], X[1].astype("f"), X])
+def test_a_hook_outlasts_new_data(data, is_frozen):
+    handle = (w := nn.Parameter(X[0])).register_hook(lambda g: g / g.sum())
+    w.requires_grad = not is_frozen
+    w.data = data
+    assert w.requires_grad != is_frozen
+    w.requires_grad = True
+    w.sum().backward()
+    handle.remove()
+    w.sum().backward()
+    close(w.grad, np.full(data.shape, 1 + 1 / data.size), 1e-6)
 
 
 def debugged(f):

@@ -15,6 +15,7 @@ rows(
     sp.interpolate.BSpline(np.sort(a)[[0, 0, 1, 2, 3, 3]], b, 1).integrate(c[0], c[1]);
     sp.interpolate.make_interp_spline([0, 1, 2, 4], b + 1j * a, 2)(c);
     sp.interpolate.interp1d(a, b, fill_value='extrapolate')(c);
+    sp.interpolate.RegularGridInterpolator([np.sort(a)], b, bounds_error=False)(c);
     sp.interpolate.interpn([np.sort(a)[:2], [0, 3]], b.reshape(2, 2), c, bounds_error=False, fill_value=None)""",
     *_DATA,
 )

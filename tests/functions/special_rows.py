@@ -1,11 +1,9 @@
 """The rows for `scipy.special`."""
 
-import numpy as np
-
 from tests.functions.table import each, positive, rows, unit, z
 
 each("sp.special.$(a)", "gamma rgamma gammasgn erfi erfcx dawsn wofz ndtr log_ndtr fresnel", (3,))
-each("sp.special.$(a)", "expm1 exp2 exp10 cbrt cosm1 sindg cosdg tandg cotdg round log_expit softplus", (2,))
+each("sp.special.$(a)", "expm1 exp2 exp10 cbrt cosm1 sindg cosdg tandg cotdg round log_expit softplus sinc", (2,))
 each("sp.special.$(a)", "exprel wrightomega j0 j1 i0 i1 i0e i1e airy expi sici shichi", (2,))
 each(
     "sp.special.$(a)",
@@ -14,7 +12,7 @@ each(
 )
 each("sp.special.$(a)", "ellipk ellipkm1 ellipe zeta zetac", unit(2))
 each("sp.special.$(a)", "erf erfcx dawsn wofz log_ndtr exp1 spence lambertw sici", z(2))
-each("sp.special.$(a, b)", "poch binom beta betaln xlog1py rel_entr kl_div powm1 elliprc", positive(2, 1), unit(2))
+each("sp.special.$(a, b)", "poch binom beta betaln xlog1py rel_entr kl_div powm1 elliprc agm", positive(2, 1), unit(2))
 each("sp.special.$(a, b)", "gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri", positive(2) + 1, unit(2))
 each("sp.special.$(a, b)", "stdtr stdtrit owens_t huber pseudo_huber ellipkinc ellipeinc ellipj", positive(2), unit(2))
 each("sp.special.$(a, b)", "boxcox boxcox1p inv_boxcox inv_boxcox1p", positive(2), unit(2))
@@ -25,7 +23,11 @@ each("sp.special.$(a, b, c)", "elliprf elliprd elliprg voigt_profile radian", *_
 rows("sp.special.elliprj(a, b, c, a + b)", *_three)
 each("sp.special.$(2, a)", "polygamma pdtr pdtrc pdtri expn yn kn hyp0f1", unit(2))
 each("sp.special.$(2, np.int64(5), a)", "bdtr bdtrc bdtri nbdtr nbdtrc nbdtri hyp1f1 hyperu", unit(2))
-each("sp.special.$(1.5, a)", "jv yv iv kv jve yve ive kve hankel1 hankel2 hankel1e hankel2e", positive(2))
+each(
+    "sp.special.$(1.5, a)",
+    "jv yv iv kv jve yve ive kve hankel1 hankel2 hankel1e hankel2e struve modstruve",
+    positive(2),
+)
 each("sp.special.$(1.5, a, 2)", "jvp yvp ivp kvp h1vp h2vp", positive(2) + 1)
 each("sp.special.spherical_$n([0, 2], a)", "j y i k", positive(2) + 1)
 each("sp.special.eval_$([0, 3], a)", "legendre chebyt chebyu chebyc chebys hermite hermitenorm laguerre", (2,))

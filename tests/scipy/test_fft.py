@@ -22,7 +22,7 @@ def test_the_gradient_of_a_real_transform_is_its_transposed_matrix(name):
         close(kt.gradients(y @ weights, [x])[0], matrix @ weights)
 
 
-@pytest.mark.parametrize("name", "fftn ifftn rfftn irfftn hfftn ihfftn dctn idstn".split())
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn", "hfftn", "ihfftn", "dctn", "idstn"])
 @pytest.mark.parametrize(
     "settings",
     [{}, dict(s=(5, 2)), dict(axes=(2, 0)), dict(s=(-1, 3), axes=(1, 0), norm="ortho"), dict(s=3, axes=1, workers=2)],

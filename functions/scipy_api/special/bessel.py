@@ -1,4 +1,4 @@
-"""Bessel's functions and their relatives. The slope of each is a mean of its neighbours in order, which has no 0 / 0."""
+"""Bessel's functions and their relatives. Each one's slope is a mean of its neighbours in order, which has no 0 / 0."""
 
 import math
 from typing import Any
@@ -120,6 +120,19 @@ _spherical(special.spherical_jn, 1, -1)
 _spherical(special.spherical_yn, 1, -1)
 _spherical(special.spherical_in, 1, 1)
 _spherical(special.spherical_kn, -1, -1)
+
+
+def _struve(function: Any, sign: int) -> None:
+    def slope(v: Value, x: Value) -> Any:
+        """(f(v - 1, x) ± f(v + 1, x) + (x / 2) ** v / √π / gamma(v + 1.5)) / 2"""
+        rest = (x / 2) ** v * sc.rgamma(v + 1.5) / math.sqrt(math.pi)
+        return (function(v - 1, x) + sign * function(v + 1, x) + rest) / 2
+
+    Special(function, v=None, x=slope)
+
+
+_struve(sc.struve, -1)
+_struve(sc.modstruve, 1)
 
 several(
     sc.airy,

@@ -39,7 +39,7 @@ class Carlson(Elementwise):
         with errstate(all="ignore"):
             logs = np.log(zs)
             ordinary = np.where(np.isfinite(logs), logs, np.nan)
-            # The integrand falls at least like exp(-|u| / 2) outside the arguments, on the left, and faster on the right.
+            # The integrand falls at least like exp(-|u| / 2) to the left of the arguments, and faster to the right.
             first, last = np.fmin.reduce(ordinary) - 76, np.fmax.reduce(ordinary) + 76 / (2 * sum(self.powers) - 2)
             total = np.zeros(zs.shape[1:])
             for step in np.arange(0, np.fmax.reduce(last - first, None, initial=1), 0.4):
@@ -102,6 +102,13 @@ Special(
 )
 Special(sc.elliprj, only_real=True, **{name: _rj_slope(place) for place, name in enumerate("xyzp")})
 
+
+def _agm_slope(a: Value, b: Value, f: Value) -> Any:
+    """(f / a) ** 2 * elliprd(0, (b / a) ** 2, 1) * 2 / (3π)"""
+    return 2 / (3 * math.pi) * (f / a) ** 2 * sc.elliprd(0, (b / a) ** 2, 1)
+
+
+Special(sc.agm, a=_agm_slope, b=lambda a, b, f: _agm_slope(b, a, f))
 Special(sc.ellipk, m=lambda m: sc.elliprd(0, 1, 1 - m) / 6)
 Special(sc.ellipkm1, p=lambda p: -sc.elliprd(0, 1, p) / 6)
 Special(sc.ellipe, m=lambda m: np.where(m == 1, -np.inf, -sc.elliprd(0, np.where(m == 1, 1, 1 - m), 1) / 6))
@@ -130,7 +137,7 @@ Special(sc.ellipeinc, phi=lambda phi, m: _delta_squared(phi, m) ** 0.5, m=lambda
 
 
 def _jacobi(in_u: Any, besides: Any = lambda sn, dn: 0) -> dict[str, Any]:
-    """The slopes of one of Jacobi's functions. Its amplitude keeps `ellipkinc(ph, m)` at `u`, so `m` acts through `u`."""
+    """The slopes of one of Jacobi's functions. Since `ellipkinc(ph, m)` stays at `u`, `m` acts through `u`."""
 
     def slope_u(u: Value, m: Value) -> Any:
         """by sn' = cn dn, cn' = -sn dn, dn' = -m sn cn and ph' = dn"""

@@ -93,6 +93,10 @@ class Lazy(Module):
 
         uninterrupted(change)
 
+    def reset_parameters(self) -> None:
+        if not self._waiting():  # weights that are yet to be drawn will be fresh
+            super().reset_parameters()  # type: ignore[misc]
+
     def forward(self, x: ArrayLike) -> Any:
         if "_deferred" in vars(self):
             size = self._size_for(asarray(x).shape)

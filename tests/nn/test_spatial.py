@@ -9,6 +9,7 @@ import pytest
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn, optimizers
+from kaiten.support.trees import leaves
 from tests.helpers import close, gradient, normal
 from tests.nn.test_against_pytorch import compare, twins
 
@@ -39,6 +40,16 @@ def test_layers(torch, either_path, source, rank):
     for training, batch in (True, (3,)), (True, ()), (False, (2,)):
         x = normal(*batch, 4, *SIZES[rank], dtype=np.float32)
         compare(torch, ours.train(training), theirs.train(training), x, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("source", [source for source, rank in CASES if rank == 3])
+def test_per_sample_gradients_are_those_of_a_loop(source):
+    layer, xs = eval(source, vars(nn)).astype(float).eval(), normal(3, 4, *SIZES[3])
+    arrays = {name: p.data for name, p in layer.named_parameters()}
+    grad = kt.grad(lambda arrays, x: (leaves(kt.functional_call(layer, arrays, x))[0] ** 3).sum(), (0, 1))
+    looped = zip(*[leaves(grad(arrays, x)) for x in xs])
+    for got, expected in zip(leaves(kt.vmap(grad, (None, 0))(arrays, xs)), looped, strict=True):
+        close(got, np.stack(expected))
 
 
 @pytest.mark.parametrize("source", ["BatchNorm3d(4)", "BatchNorm3d(4, momentum=None, affine=False)"])
@@ -100,6 +111,8 @@ def test_lazy_layers_become_the_ordinary_ones(rank):
     ordinary = eval(f"Sequential(Conv{rank}d(4, 6, 2, groups=2), BatchNorm{rank}d(6, momentum=0.5))", vars(nn))
     loaded, x = pickle.loads(pickle.dumps(lazy)), normal(2, 4, *SIZES[rank])
     sgd = optimizers.SGD(lazy.parameters(), 0.1)
+    for layer in lazy:
+        layer.reset_parameters()
     loaded.load_state_dict(ordinary.state_dict())
     kt.seed(0)
     for model in lazy, loaded:

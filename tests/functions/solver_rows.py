@@ -28,9 +28,14 @@ for count in (2, 5, 6):
     rows(simpson := "sp.integrate.simpson(a, x=grid(b))", (2, count), positive(count), reference=simpson)
 rows(romb := "sp.integrate.romb(a, b, 0)", (5, 2), 0.3, reference=romb)
 
+BRACKETING = "brentq", "brenth", "ridder", "bisect", "toms748"
+
 # A solver works in float64, whatever it is given.
 for expression in [
-    "sp.optimize.brentq(lambda x: x**3 + x - A, -3, 3, xtol=1e-15)",
+    *[f"sp.optimize.{name}(lambda x: x**3 + x - A, -3, 3, xtol=1e-15)" for name in BRACKETING],
+    "sp.optimize.root_scalar(lambda x: np.sinh(x) - A, bracket=(-3, 3), xtol=1e-15).root",
+    "sp.optimize.fsolve(lambda x: np.sinh(x) - A, [0.5], xtol=1e-12)",
+    "sp.optimize.minimize_scalar(lambda x: A * x * x - x).x",
     "sp.optimize.newton(lambda x, k: np.exp(x) - k, np.ones(2), args=(A * np.arange(1, 3),), tol=1e-14)",
     "sp.optimize.root(lambda x: [x[0] + x[1] ** 3 - A, x[1] - np.sin(x[0]) / 2], [0.5, 0.5], tol=1e-12).x",
     "sp.optimize.fixed_point(lambda x: A * np.cos(x), 0.5, xtol=1e-14)",
@@ -39,6 +44,7 @@ for expression in [
     "hess=lambda x: [[2 * A]]).x",
     "sp.integrate.odeint(lambda y, t: -A * y * y, A, [0, 0.05], rtol=1e-13, atol=1e-13)",
     "sp.integrate.quad(lambda x: np.exp(A * x), 0, 1 + A)[0]",
+    "sp.integrate.dblquad(lambda y, x: x * y, 0, A, 0, 1)[0]",
     "sp.integrate.solve_ivp(lambda t, y: -A * y * y, (0, 0.05), [A], t_eval=[0.02, 0.05], **tight).y",
 ]:
     rows(f"(lambda A: np.positive({expression}))(a.astype(float))", 0.7)

@@ -4,6 +4,7 @@ if __name__ != "kaiten.functions":  # under a second name, its kernels would spo
     raise ImportError("import this package as kaiten.functions")
 
 from kaiten import runtime as _runtime  # noqa: F401  (it offers kernels)
+
 from . import _ops  # noqa: F401
 from . import batching as _batching  # noqa: F401
 from . import numpy_api as _numpy_api  # noqa: F401  (it fills NumPy's dispatch table)

@@ -43,7 +43,7 @@ class Convolution(Bilinear):
         if self.mode == "full":
             a, b = sorted([a, b], key=lambda x: -math.prod(x.shape[axes[0] :]))
             a = np.pad(a, [(0, 0)] * len(first) + [(n - 1, n - 1) for _, n in self.lengths(a, b)])
-        windows = sliding_window_view(a, b.shape[axes[0] :], tuple(axes))  # type: ignore[call-overload]
+        windows = sliding_window_view(a, b.shape[axes[0] :], tuple(axes))
         places, taps = range(self.count), range(self.count, 2 * self.count)
         return np.einsum(windows, [..., *places, *taps], self.flipped(b).copy(), [..., *taps], [..., *places])
 

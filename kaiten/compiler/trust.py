@@ -27,13 +27,15 @@ _PURE = re.compile(
         |generic|object_|str_)
     | numpy\.(linalg|fft|polynomial|ma|exceptions|lib\.(stride_tricks|_index_tricks_impl))\..+
     | scipy\.(special|linalg|fft|signal|ndimage|interpolate|integrate|constants|spatial\.distance)\..+
-    | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr|construct|extract)\..+ | scipy\._lib\._sparse\..+
+    | scipy\.sparse\._(base|matrix|data|index|compressed|csr|csc|coo|dia|bsr|construct|extract)\..+
+    | scipy\._lib\._sparse\..+
     | scipy\.sparse\.linalg\._(dsolve\.linsolve|isolve\.\w+|norm)\..+
     | scipy\.stats\._(axis_nan_policy|stats_py|entropy|variation)\..+ | scipy\.stats\._morestats\.boxcox
     | scipy\._lib\._util\.wrapper
     | kaiten\.(core|functions|nn|optimizers|transforms|guards|support|program|compiler|formats\.caffe)\..+
         (?<!\.load)(?<!\.save)(?<!\.get_rng_state)
-    | kaiten\.(numpy|random|distributions)\..+ | kaiten\.scipy\.(_mirror\.dispatch|sparse\.\w+_(array|matrix))
+    | kaiten\.(numpy|random|distributions)\..+
+    | kaiten\.scipy\.(_mirror\.dispatch|sparse\.\w+_(array|matrix))
     | kaiten\.training\.history\.History | kaiten\.distributed\.data_parallel\.DataParallel
     """,
     re.VERBOSE,

@@ -57,4 +57,4 @@ linalg("$logm(a.astype(complex))", COMPLEX)  # in single precision, SciPy warns
 linalg("$expm(a / 4); $eigh(a); $lu(a)", STACK)
 linalg("$fractional_matrix_power(a, 0.3)", STACK[0])
 linalg("$lu(a, p_indices=True); $pinv(a); $svd(a, False); $qr(a, mode='r'); $polar(a, 'left')", (3, 2))
-linalg("$lu(a, True); $svdvals(a); $qr(a, pivoting=True); $polar(a)", z(2, 3))
+linalg("$lu(a, True); $svdvals(a); $rq(a, mode='economic'); $qr(a, pivoting=True); $polar(a)", z(2, 3))

@@ -24,7 +24,8 @@ sparse(
 )
 sparse("$linalg.bicgstab(A, b, rtol=1e-6 if a.dtype == 'f' else 1e-14)[0]", VALUES, (3,))
 sparse(
-    """(P - 2 * A.T).toarray(); (P @ A @ A).tocsr()[1:, [0, 2]].toarray(); $kron(A, P[:1]).sum(0); $linalg.norm(A.tocsr());
-    $diags_array([a[:3], a[4:]], offsets=[0, -1]).toarray(); $block_array([[A, P], [None, A]]).diagonal()""",
+    """(P - 2 * A.T).toarray(); (P @ A @ A).tocsr()[1:, [0, 2]].toarray(); $kron(A, P[:1]).sum(0);
+    $linalg.norm(A.tocsr()); $diags_array([a[:3], a[4:]], offsets=[0, -1]).toarray();
+    $block_array([[A, P], [None, A]]).diagonal()""",
     VALUES,
 )

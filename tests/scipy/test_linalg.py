@@ -52,6 +52,8 @@ def test_decompositions_of_every_shape(draw, shape):
     a = draw(*shape)
     for f in linalg.lu, linalg.lu_factor, linalg.pinv, linalg.svdvals, linalg.polar:
         agrees(f, a)
+    for mode in "r", "economic":
+        agrees(lambda a: linalg.rq(a, mode=mode), a)
     agrees(lambda a: linalg.qr(a, mode="economic", pivoting=True), a)
     agrees(lambda a: [abs(x) for x in linalg.svd(a, False, lapack_driver="gesvd")], a)
     agrees(lambda a, b: linalg.lstsq(a, b)[0], a, draw(*shape[:-1], 2, seed=1))
@@ -115,6 +117,7 @@ def test_nothing_is_overwritten():
         (lambda a: linalg.solve(a * np.nan, a), ValueError, "NaN"),
         (lambda a: linalg.solve(a * 0, a), np.linalg.LinAlgError, "(?i)singular"),
         (lambda a: linalg.solve(a, a, assume_a="nice"), ValueError, "nice"),
+        (lambda a: linalg.lu_solve((a, [2, 1]), a), ValueError, "pivots"),
         (lambda a: linalg.expm(a[:1]), np.linalg.LinAlgError, r"expm.*\(1, 2\)"),
         (lambda a: linalg.solve_banded((1, 1), a, a), ValueError, "3 rows"),
     ],

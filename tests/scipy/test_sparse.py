@@ -39,8 +39,8 @@ def test_operators_in_both_orders_follow_the_class(kind):
     expressions = """A @ x; x @ A; A @ x[0]; x[0] @ A; A * x; x * A; A * x[0]; A * x[0, 0]; x[0, 0] * A; A / x[0, 0];
         A + x; x - A; A.T @ x; (P @ A) @ x; (A @ P) @ x; (P * A) @ x; (A * A) @ x; (P - A) @ x; (A + P) @ x;
         A.multiply(P) @ x; dense(A.sum(0)) @ x; dense(A.mean(1)) * x[0, 0];
-        abs(A).power(1.5) @ x; A.trace() * x"""
-    names = dict(dense=dense, P=make(np.triu(normal(3, 3))))
+        abs(A).power(1.5) @ x; A.trace() * x; A**2 @ x; np.sum(A) * x"""
+    names = dict(np=np, dense=dense, P=make(np.triu(normal(3, 3))))
     for expression in expressions.replace("\n", "").split(";"):
         for inputs in (normal(3, 3),), (normal(3, 3), VALUES):
 
@@ -79,7 +79,9 @@ def test_boundary_conditions_are_written_into_a_matrix():
         matrix[0, :] = 0
         matrix[0, 0] = v[0]
         matrix.setdiag(v[:3], 2)
-        return linalg.spsolve(matrix.tocsr(), v[1:])
+        matrix = alias = matrix.tocsr()
+        alias /= 3
+        return linalg.spsolve(matrix, v[1:])
 
     agrees(f, VALUES)
 
@@ -180,7 +182,22 @@ def test_a_compiled_solve_follows_its_values():
 def test_plain_arguments_give_scipys_own_matrices():
     assert type(stored(VALUES)) is scipy.sparse.csr_array
     assert isinstance(stored(tracked(VALUES)), sparse.csr_array)
+    assert sparse.isspmatrix_csr(sparse.csr_matrix((tracked(VALUES), PLACES)))
+    assert sparse.csr_array.dot is scipy.sparse.csr_array.dot
+
+    class Own(sparse.csr_array):
+        pass
+
+    assert type(Own(np.eye(2))) is Own
+    assert issubclass(Own, sparse.csr_array)
     assert pickle.loads(pickle.dumps(linalg.spsolve)) is linalg.spsolve
+
+
+def test_too_few_values_are_not_read_beyond_their_end():
+    matrix = stored(tracked(VALUES))
+    matrix.data = matrix.data[:2]
+    with pytest.raises(ValueError, match=r"5 places.*\(2,\)"):
+        matrix @ np.ones(3)
 
 
 def operator_of(v):

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from kaiten.core.array import asarray
+from kaiten.core.peeking import rarely
 
 from ...operators.dispatch import implements
 from ..stacks import padded, picked
@@ -64,7 +65,7 @@ def diagsvd(s: Any, M: int, N: int) -> Any:
 def companion(a: Any) -> Any:
     if (a := np.atleast_1d(asarray(a))).shape[-1] < 2:
         raise ValueError(f"companion: needs at least 2 coefficients, got shape {a.shape}")
-    if (a[..., 0] == 0).any():
+    if rarely(a[..., 0] == 0):
         raise ValueError("companion: the first coefficient must not be zero")
     first, size = -a[..., None, 1:] / a[..., None, :1], a.shape[-1] - 1
     return padded(first, 0, size - 1, -2) + np.eye(size, k=-1, dtype=first.dtype)

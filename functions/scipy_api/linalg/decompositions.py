@@ -127,7 +127,8 @@ def eigh(
     driver: str | None = None,
 ) -> Any:
     a, *weights = floats(a, *[b] * (b is not None), check_finite=check_finite)
-    a, size, subset = hermitian("eigh", a, lower), a.shape[-1], {}
+    a, size = hermitian("eigh", a, lower), a.shape[-1]
+    subset: dict[str, Any] = {}
     if subset_by_index is not None:
         first, last = subset["subset_by_index"] = [integer("eigh", "subset_by_index", i, 0) for i in subset_by_index]
         if not first <= last < size or subset_by_value is not None:
@@ -253,11 +254,19 @@ def qr(
     if choice("qr", "mode", mode, ("full", "qr", "r", "economic", "raw")) == "raw":
         raise NoRuleError("kaiten has no derivative for mode 'raw'")
     a = _matrices("qr", a, check_finite)
-    order = [ColumnPivots()(a.detach())] if pivoting else []
+    order: list[Any] = [ColumnPivots()(a.detach())] if pivoting else []
     a = np.take_along_axis(a, order[0][..., None, :], -1) if pivoting else a
     if mode == "r":
         return padded(np.linalg.qr(a, "r"), 0, max(a.shape[-2] - a.shape[-1], 0), -2), *order
     return *np.linalg.qr(a, "reduced" if mode == "economic" else "complete"), *order
+
+
+@implements(scipy.linalg.rq)
+def rq(a: Any, overwrite_a: bool = False, lwork: Any = None, mode: str = "full", check_finite: bool = True) -> Any:
+    choice("rq", "mode", mode, ("full", "r", "economic"))
+    factors = qr(adjoint(_matrices("rq", a, check_finite))[..., ::-1, ::-1], mode=mode, check_finite=False)
+    r, *q = (adjoint(x)[..., ::-1, ::-1] for x in reversed(factors))
+    return (r, *q) if q else r
 
 
 class Polar(Matrices):

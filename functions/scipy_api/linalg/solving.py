@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from kaiten.core.array import asarray
+from kaiten.core.peeking import constant, rarely
 from kaiten.guards.arguments import choice, integer
 from kaiten.support.types import ArrayLike
 
@@ -166,10 +167,10 @@ def solve_circulant(
     c, b = (np.moveaxis(np.atleast_1d(x), axis, -1) for x, axis in zip(floats(c, b), (caxis, baxis)))
     if c.shape[-1] != b.shape[-1]:
         raise ValueError(f"solve_circulant: c has {c.shape[-1]} elements along its axis, and b has {b.shape[-1]}")
-    values = np.fft.fft(c)
+    values: Any = np.fft.fft(c)
     sizes = abs(values.detach())
     lost = sizes <= (sizes.max(-1, keepdims=True) * c.shape[-1] * 2.0**-52 if tol is None else fixed("tol", tol))
-    if choice("solve_circulant", "singular", singular, ("raise", "lstsq")) == "raise" and lost.any():
+    if choice("solve_circulant", "singular", singular, ("raise", "lstsq")) == "raise" and rarely(lost):
         raise np.linalg.LinAlgError("solve_circulant: the matrix is singular, or nearly")
     x = np.fft.ifft(np.where(lost, 0, np.fft.fft(b) / np.where(lost, 1, values)))
     return np.moveaxis(x if c.dtype.kind == "c" else x.real, -1, outaxis)
@@ -218,7 +219,7 @@ def _pseudo_inverse(a: Any, atol: Any, rtol: Any, return_rank: bool) -> Any:
     atol, rtol = fixed("atol", atol) or 0, max(a.shape[-2:]) * precision(a) if rtol is None else fixed("rtol", rtol)
     if atol < 0 or rtol < 0:
         raise ValueError(f"pinv: atol and rtol must not be negative, got {atol} and {rtol}")
-    values = np.linalg.svdvals(a.data)
+    values = np.linalg.svdvals(constant(a))
     largest = values.max(-1, initial=0)
     cutoff = rtol + atol / np.where(largest > 0, largest, 1)
     inverse = np.linalg.pinv(a, cutoff)

@@ -210,6 +210,8 @@ class Interchange(Stacked):
         return (0,)
 
     def swap(self, pivots: Plain, b: Plain) -> Any:
+        if not ((pivots >= 0) & (pivots < len(b))).all():
+            raise ValueError(f"lu_solve: the pivots must be in [0, {len(b)}), got {np.asarray(pivots)[:, 0]}")
         order = list(range(len(b)))
         for i, j in enumerate(pivots[:, 0].tolist()):
             order[i], order[j] = order[j], order[i]

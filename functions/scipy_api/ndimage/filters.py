@@ -52,7 +52,8 @@ def _filtered(op: str, x: Any, kernel: Any, axes: Sequence[int], mode: str, cval
         return x * kernel.sum().astype(x.dtype)
     last, options = range(-len(axes), 0), dict(constant_values=cval) if padding == "constant" else {}
     x = np.pad(np.moveaxis(x, axes, last), [(0, 0)] * (x.ndim - len(axes)) + widths, padding, **options)  # type: ignore[call-overload]
-    return np.moveaxis(Convolution(len(axes), "valid")(x, kernel.astype(x.dtype, copy=False)), last, axes)
+    y: Any = Convolution(len(axes), "valid")(x, kernel.astype(x.dtype, copy=False))
+    return np.moveaxis(y, last, axes)
 
 
 def _whole(

@@ -154,7 +154,8 @@ class _Spline:
 
     def on_grid(self, coordinates: Sequence[Any]) -> Any:
         """The values at all combinations of one vector of places for each axis, which is done an axis at a time."""
-        y, is_inside = self.coefficients, True
+        y = self.coefficients
+        is_inside: Any = True
         for axis, places in enumerate(coordinates):
             indices, weights, inside = self.taps(axis, places)
             y = np.moveaxis((np.moveaxis(y, axis, -1)[..., indices] * weights).sum(-2), -1, axis)

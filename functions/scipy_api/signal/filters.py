@@ -58,7 +58,7 @@ class Lfilter(Op):
             else y_grad[..., :0]
         )
         rest = np.zeros((*x.shape[:-1], len(a) - 1), x.dtype)
-        h = self(np.ones(1, x.dtype), a, (y_grad - padded(reach, start, 0))[..., ::-1], rest)[0][..., ::-1]
+        h: Any = self(np.ones(1, x.dtype), a, (y_grad - padded(reach, start, 0))[..., ::-1], rest)[0][..., ::-1]
         h = np.concatenate([h, state_grad], -1)
         return (
             call.parents[0] and _correlated(h[..., : length + len(b) - 1], x),
@@ -94,7 +94,8 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     if given and (given[0].ndim != x.ndim or given[0].shape[axis] != shape[-1]):
         raise ValueError(f"lfilter: zi needs the axes of x, with {shape[-1]} along axis {axis}; got {given[0].shape}")
     state = np.broadcast_to(np.moveaxis(given[0], axis, -1), shape) if given else np.zeros(shape, x.dtype)
-    y, state = (np.moveaxis(part, -1, axis) for part in Lfilter()(b, a, x, state))
+    results: Any = Lfilter()(b, a, x, state)
+    y, state = (np.moveaxis(part, -1, axis) for part in results)
     return (y, state) if given else y
 
 

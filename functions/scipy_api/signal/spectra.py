@@ -52,7 +52,7 @@ def resample(x: Any, num: int, t: Any = None, axis: int = 0, window: Any = None,
     half = min(num, length) // 2
     shares = np.where((2 * abs(np.arange(-half, half + 1)) == length), 0.5, 1) * (num / length)
     kept = spectrum[..., np.arange(-half, half + 1)] * shares.astype(np.finfo(x.dtype).dtype)
-    y = np.fft.ifft(padded(kept[..., half:], 0, num - half - 1) + padded(kept[..., :half], num - half, 0))
+    y: Any = np.fft.ifft(padded(kept[..., half:], 0, num - half - 1) + padded(kept[..., :half], num - half, 0))
     y = np.moveaxis(y.real if is_time and x.dtype.kind != "c" else y, -1, axis)
     return y if t is None else (y, t[0] + (t[1] - t[0]) * (length / num) * np.arange(num))
 

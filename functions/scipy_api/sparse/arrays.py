@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -12,13 +14,13 @@ import scipy.sparse
 
 from kaiten.core.array import NdArray, asarray
 from kaiten.guards import foreign
-from kaiten.guards.arguments import axes_of
+from kaiten.guards.arguments import axes_of, integer, unsupported
 from kaiten.support import trees
 from kaiten.support.types import Plain
 
 from ...operators.gathering import Put
 from ..stacks import picked
-from .products import SparseProduct, filled, places
+from .products import SparseProduct, filled, meetings, places
 
 FORMATS = "csr", "csc", "coo"
 
@@ -34,7 +36,9 @@ def lifted(x: Any) -> SparseArray:
     if not scipy.sparse.issparse(x):
         return rearranged(scipy.sparse.coo_array, asarray(x) if isinstance(x, list | tuple) else x)  # type: ignore[no-any-return]
     if isinstance(getattr(x, "data", None), NdArray):  # after `matrix.data = tracked`
-        return SparseArray(filled(x, np.zeros(x.data.shape)).copy(), x.data)
+        pattern = copy.copy(x)
+        pattern.data = np.zeros(x.data.shape)
+        return SparseArray(pattern.copy(), x.data)
     own = x.copy() if x.format in FORMATS else x.tocsr()
     return SparseArray(own, asarray(own.data))
 
@@ -111,7 +115,7 @@ class SparseArray:
 
     shape, ndim, nnz, size, format = map(_of_pattern, ["shape", "ndim", "nnz", "size", "format"])
     indices, indptr, row, col, coords = map(_of_pattern, ["indices", "indptr", "row", "col", "coords"])
-    tocsr, tocsc, tolil, asformat = map(_moving, ["tocsr", "tocsc", "tolil", "asformat"])
+    tocsr, tocsc, tolil, todia, asformat = map(_moving, ["tocsr", "tocsc", "tolil", "todia", "asformat"])
     diagonal, reshape, __getitem__ = map(_moving, ["diagonal", "reshape", "__getitem__"])
     dtype = property(lambda self: self.data.dtype)
     T = property(lambda self: self.transpose())
@@ -163,7 +167,13 @@ class SparseArray:
             raise ValueError(f"power: a sparse matrix needs one positive exponent, got {n}")
         return (matrix := self.merged()).holding(matrix.data**n)
 
-    def sum(self, axis: Any = None) -> Any:
+    def __pow__(self, n: Any) -> SparseArray:
+        if not self.is_matrix:
+            return self.power(n)
+        return functools.reduce(operator.matmul, [self] * integer("matrix power", "the exponent", n, 1)).copy()
+
+    def sum(self, axis: Any = None, out: None = None) -> Any:
+        unsupported("sum", out=out)
         if len(axes := axes_of("sum", axis, self.shape)) == self.ndim:
             return self.data.sum()
         kept = [k for k in range(self.ndim) if k not in axes]
@@ -192,6 +202,9 @@ class SparseArray:
     def sum_duplicates(self) -> None:
         vars(self).update(vars(self.merged()))
 
+    def eliminate_zeros(self) -> None:
+        """Nothing: a value that is zero has a gradient too."""
+
     def _compressed(self, values: Any, coords: Sequence[Plain], shape: Sequence[int]) -> Any:
         return assembled(values, coords, shape, self.is_matrix).asformat("csc" if self.format == "csc" else "csr")
 
@@ -199,8 +212,8 @@ class SparseArray:
         """The elementwise product. A dense operand may broadcast to this shape."""
         if is_sparse(other):
             a, b = self.merged(), self._alike("multiply", other).merged()
-            keys = [np.ravel_multi_index(places(x.pattern), x.shape) for x in (a, b)]
-            both, left, right = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+            mine, theirs = [np.ravel_multi_index(places(x.pattern), x.shape) for x in (a, b)]
+            both, left, right = np.intersect1d(mine, theirs, assume_unique=True, return_indices=True)
             return self._compressed(a.data[left] * b.data[right], np.unravel_index(both, a.shape), a.shape)  # type: ignore[no-any-return]
         return self.holding(self.data * self._at_places("multiply", other))
 
@@ -216,16 +229,6 @@ class SparseArray:
             raise ValueError(f"{op}: shape {dense.shape} does not broadcast to the sparse matrix's {self.shape}")
         return dense[tuple(index * (n > 1) for index, n in zip(places(self.pattern)[-dense.ndim :], dense.shape))]
 
-    def _times_sparse(self, other: SparseArray) -> Any:
-        """Each value at (i, k) meets every value in row k of the other."""
-        other, (rows, inner) = other.tocsr(), places(self.pattern)
-        starts = other.pattern.indptr.astype(np.intp)
-        counts = np.diff(starts)[inner]
-        left = np.repeat(np.arange(self.nnz), counts)
-        right = np.arange(len(left)) + (starts[inner] + counts - np.cumsum(counts))[left]
-        coords = rows[left], other.pattern.indices[right]
-        return self._compressed(self.data[left] * other.data[right], coords, (self.shape[0], other.shape[1]))
-
     def __matmul__(self, other: Any) -> Any:
         other = lifted(other) if is_sparse(other) else asarray(other)
         if self.ndim > 2 or other.ndim not in (1, 2) or self.shape[-1] != other.shape[0]:
@@ -236,7 +239,8 @@ class SparseArray:
             shape = self.shape[:-1] + other.shape[1:]
             return y.reshape(shape) if shape else y.sum()
         if isinstance(other, SparseArray):
-            return self._times_sparse(other)
+            left, right, coords = meetings(self.pattern, (other := other.tocsr()).pattern)
+            return self._compressed(self.data[left] * other.data[right], coords, (self.shape[0], other.shape[1]))
         return SparseProduct(self.pattern)(self.data, other)
 
     dot = __matmul__
@@ -261,6 +265,15 @@ class SparseArray:
 
     def __truediv__(self, other: Any) -> SparseArray:
         return self.holding(self.data / self._at_places("divide", other))
+
+    def __imul__(self, other: Any) -> Any:
+        if is_sparse(other) or np.ndim(other):
+            return NotImplemented
+        self.data = self.data * other
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self.__imul__(1 / other)
 
     def __add__(self, other: Any) -> Any:
         if is_sparse(other):

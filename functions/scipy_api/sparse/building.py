@@ -50,10 +50,26 @@ def _construct(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy:
     return matrix.astype(matrix.dtype if dtype is None else dtype, copy)
 
 
+def _pattern_of(x: Any) -> Any:
+    return x.pattern if isinstance(x, SparseArray) else x
+
+
+def _asking(original: Any) -> Any:
+    return stand_in(original, lambda x: original(_pattern_of(x)))
+
+
 class _Constructor(type):
-    """The type of a stand-in for one of SciPy's classes, which must serve `isinstance` too."""
+    """The type of a stand-in for one of SciPy's classes, which in all but a call must act as that class."""
 
     original: Any
+
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        if bases:  # a user's subclass
+            return type(name, tuple(vars(base).get("original", base) for base in bases), members)
+        return super().__new__(cls, name, bases, members)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if holds_ndarray((args, kwargs)):
@@ -61,7 +77,10 @@ class _Constructor(type):
         return cls.original(*args, **kwargs)
 
     def __instancecheck__(cls, x: Any) -> bool:
-        return isinstance(x.pattern if isinstance(x, SparseArray) else x, cls.original)
+        return isinstance(_pattern_of(x), cls.original)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return kind is cls or issubclass(kind, cls.original)
 
 
 def _arranging(original: Any) -> Any:
@@ -103,10 +122,12 @@ def _class(name: str) -> Any:
 
 
 _ARRANGING = "diags diags_array spdiags block_diag tril triu bmat block_array hstack vstack"
+_ASKING = "isspmatrix isspmatrix_csr isspmatrix_csc isspmatrix_coo"
 
 STAND_INS = {
     **{name: _class(name) for form in ("csr", "csc", "coo", "dia") for name in (f"{form}_array", f"{form}_matrix")},
     **{name: _arranging(getattr(scipy.sparse, name)) for name in _ARRANGING.split()},
+    **{name: _asking(getattr(scipy.sparse, name)) for name in _ASKING.split()},
     "kron": stand_in(scipy.sparse.kron, kron),
     "kronsum": stand_in(scipy.sparse.kronsum, kronsum),
     "issparse": is_sparse,

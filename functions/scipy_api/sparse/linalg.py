@@ -142,6 +142,10 @@ class Factors:
         return getattr(self._prepared[1].__self__, name)  # type: ignore[attr-defined]
 
 
+def factorized(A: Any) -> Any:
+    return Factors(A).solve
+
+
 def spsolve_triangular(
     A: Any,
     b: Any,
@@ -272,4 +276,4 @@ _RULES |= {name: functools.partial(_iterate, getattr(scipy.sparse.linalg, name))
 
 # A plain matrix's factors may meet a tracked right-hand side later, so those two never are SciPy's own.
 STAND_INS = {name: stand_in(getattr(scipy.sparse.linalg, name), rule) for name, rule in _RULES.items()}
-STAND_INS |= dict(splu=Factors, factorized=lambda A: Factors(A).solve)
+STAND_INS |= dict(splu=Factors, factorized=factorized)

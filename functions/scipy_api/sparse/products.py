@@ -21,6 +21,8 @@ MOST_GATHERED = 1 << 22  # elements at a time, for the gradient of the values
 
 def filled(pattern: Any, values: Plain) -> Any:
     """A SciPy matrix that shares its indices with `pattern`, and so must not be sorted in place."""
+    if values.shape != pattern.data.shape:  # SciPy's loops would read out of bounds
+        raise ValueError(f"a sparse matrix with {len(pattern.data)} places was given data of shape {values.shape}")
     matrix = copy.copy(pattern)
     matrix.data = np.ascontiguousarray(values)
     return matrix
@@ -29,6 +31,15 @@ def filled(pattern: Any, values: Plain) -> Any:
 def places(pattern: Any) -> tuple[Plain, ...]:
     """The row and the column of each stored value."""
     return tuple(pattern.tocoo(copy=False).coords)
+
+
+def meetings(a: Any, b: Any) -> tuple[Plain, Plain, tuple[Plain, Plain]]:
+    """The pairs of stored values that `a @ b` multiplies, and the place of each product. `b` is in CSR format."""
+    (rows, inner), starts = places(a), b.indptr.astype(np.intp)
+    counts = np.diff(starts)[inner]  # a value at (i, k) meets all of row k
+    left = np.repeat(np.arange(a.nnz), counts)
+    right = np.arange(len(left)) + (starts[inner] + counts - np.cumsum(counts))[left]
+    return left, right, (rows[left], b.indices[right])
 
 
 def sampled_product(pattern: Any, left: Value, right: Value) -> Value:

@@ -173,7 +173,9 @@ class MaxUnpool3d(_MaxUnpool, function=F.max_unpool3d, settings="kernel_size str
     pass
 
 
-class Upsample(Stateless, function=F.interpolate, settings="size scale_factor mode align_corners recompute_scale_factor"):
+class Upsample(
+    Stateless, function=F.interpolate, settings="size scale_factor mode align_corners recompute_scale_factor"
+):
     recompute_scale_factor: bool | None = None  # older pickles lack it
 
     def __init__(

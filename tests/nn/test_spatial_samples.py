@@ -29,7 +29,7 @@ def names_a_cell_twice(rank):
 WIDE_PADDING = {"pad should be at most half": "Caffe pads by up to a whole window"}
 NEGATIVE_EPS = {"eps must be in": "it would make a NaN of a constant input"}
 EXCEPTIONS = {
-    **dict.fromkeys(ranks("conv$d"), dict(accepted={"should be the same": "dtypes are promoted, as in NumPy"})),
+    **{key: dict(accepted={"should be the same": "dtypes are promoted, as in NumPy"}) for key in ranks("conv$d")},
     "max_pool1d": dict(accepted=WIDE_PADDING | {"optional 0 dim batch size": "there may be no channels"}),
     "max_pool2d": dict(accepted=WIDE_PADDING),
     "max_pool3d": dict(accepted=WIDE_PADDING | {"non-batch dimensions": "there may be no channels"}),
@@ -38,8 +38,8 @@ EXCEPTIONS = {
         for rank in (1, 2, 3)
     },
     "batch_norm": dict(refused={r"got \(0,\)": "it has no axis of channels"}),
-    **dict.fromkeys(["layer_norm", "group_norm"], dict(refused=NEGATIVE_EPS)),
-    **dict.fromkeys(ranks("BatchNorm$d"), dict(accepted={"eps must be positive": "0 gives the textbook's formula"})),
+    **{key: dict(refused=NEGATIVE_EPS) for key in ["layer_norm", "group_norm"]},
+    **{key: dict(accepted={"eps must be positive": "0 gives the textbook's formula"}) for key in ranks("BatchNorm$d")},
 }
 
 

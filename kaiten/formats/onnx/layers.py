@@ -21,6 +21,12 @@ def batched(g: Graph, x: Tensor, ndim: int, apply: Any) -> Any:
     return apply(x) if x.ndim == ndim else g.Squeeze(apply(g.Unsqueeze(x, first)), first)
 
 
+def merged(g: Graph, x: Any, start: int, end: int) -> Any:
+    """`x` with the axes from `start` to `end` as one. A length of -1 would be refused for an empty batch."""
+    lengths = g.Shape(x, end=start), g.ReduceProd(g.Shape(x, start=start, end=end)), g.Shape(x, start=end)
+    return g.Reshape(x, g.Concat(*lengths, axis=0), allowzero=1)
+
+
 def masked_product(s: Site, weights: Any, allowed: Any, x: Any) -> Any:
     """`weights @ x`, where a NaN or an infinity in `x` reaches only the rows that are `allowed` to see it."""
     g, (zero, infinity) = s.g, _floats(s, 0, np.inf)
@@ -71,7 +77,7 @@ def _unfold(s: Site, a: Any) -> Any:
             bounds = [(i * dilation, (i + 1 - kernel) * dilation or 2**62, axis, stride) for i in range(kernel)]
             taps = [g.Slice(x, *[g.integers([n]) for n in each]) for each in bounds]
             x = g.Concat(*[g.Unsqueeze(tap, g.integers([-3])) for tap in taps], axis=-3)
-        return g.Reshape(x, g.integers([0, s.shape[-2], -1]))
+        return merged(g, merged(g, x, 4, 6), 1, 4)
 
     return batched(g, a.x, 4, unfold)
 
@@ -142,49 +148,6 @@ def _embedding(s: Site, a: Any) -> Any:
     if getattr(a, "max_norm", None) is not None:
         return NotImplemented
     return s.g.Gather(*_floats(s, a.weight), s.g.cast(a.indices, np.int64))
-
-
-@converts_by_name(F.interpolate)
-def _interpolate(s: Site, a: Any) -> Any:
-    g, (x,), old, nearest = s.g, _floats(s, a.x), a.x.shape[2:], a.mode == "nearest"
-    factors = None if a.scale_factor is None else np.broadcast_to(a.scale_factor, len(old)).astype(float)
-    # Resize works out lengths and places in float32, and rounds as kaiten does only for plain factors.
-    if factors is not None and np.isin(factors, [*range(1, 17), *[0.25, 0.5, 1.5] * (not nearest)]).all():
-        target: tuple[Any, Any] | None = g.cast([1, 1, *factors], np.float32), None
-    else:
-        target = (None, g.integers(s.shape)) if factors is None and not nearest else None
-    if target and not (a.align_corners and factors is not None and (factors % 1).any()):
-        places = "asymmetric" if nearest else "align_corners" if a.align_corners else "half_pixel"
-        kind = dict(mode="nearest", nearest_mode="floor") if nearest else dict(mode="linear")
-        return g.Resize(x, None, *target, coordinate_transformation_mode=places, **kind)
-    for axis, (n, m) in enumerate(zip(old, s.shape[2:]), 2):
-        x = _resample(s, a, x, axis, g.cast(n, float), m, None if factors is None else factors[axis - 2])
-    return x
-
-
-def _resample(s: Site, a: Any, x: Any, axis: int, n: Tensor, m: Any, factor: float | None) -> Any:
-    """Resize one axis from `n` cells to `m`, or by `factor`, with the arithmetic of `F.interpolate`."""
-    g, (zero, half, one) = s.g, (s.g.cast(number, float) for number in (0, 0.5, 1))
-    count = g.cast(m, float) if factor is None else g.Floor(g.Mul(n, g.cast(factor, float)))
-    step = g.Div(n, count) if factor is None else g.Where(g.Equal(count, n), one, g.cast(1 / factor, float))
-    targets, last = g.Range(zero, count, one), g.Sub(n, one)
-    if a.mode == "nearest":
-        single = [g.Cast(value, to=element_type(np.float32)) for value in (targets, step)]
-        places = g.Cast(g.Mul(*single), to=element_type(float))
-    elif a.align_corners:
-        places = g.Mul(targets, g.Div(last, g.Max(g.Sub(count, one), one)))
-    else:
-        places = g.Sub(g.Mul(g.Add(targets, half), step), half)
-    places = g.Min(g.Max(places, zero), last)
-    lower, upper = (
-        g.Gather(x, g.Cast(cells, to=element_type(np.int64)), axis=axis) for cells in (g.Floor(places), g.Ceil(places))
-    )
-    if a.mode == "nearest":
-        return lower
-    share = g.reshape(g.Sub(places, g.Floor(places)), [-1] + [1] * (len(s.shape) - axis - 1))
-    share = g.Where(g.Equal(share, zero), half, share)  # both are one cell there, and 0 would make an infinity NaN
-    shares = [g.Cast(value, to=element_type(s.dtype)) for value in (g.Sub(one, share), share)]
-    return g.Add(*map(g.Mul, (lower, upper), shares))
 
 
 @converts_by_name(F.rnn, F.gru, F.lstm)

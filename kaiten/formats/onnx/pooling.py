@@ -13,7 +13,7 @@ from ... import functions as F
 from ...guards.arguments import sizes
 from .converting import Site, converts_by_name
 from .graph import Tensor, element_type
-from .layers import batched, masked_product
+from .layers import batched, masked_product, merged
 
 
 def _rank(s: Site) -> int:
@@ -153,6 +153,6 @@ def _adaptive_windows(s: Site, length: Any, count: Any) -> tuple[Any, Any]:
 def _max_unpool(s: Site, a: Any) -> Any:
     """ONNX's own `MaxUnpool` counts cells through the whole batch, and runtimes differ over its `output_shape`."""
     g, shape = s.g, s.g.integers(s.shape)
-    flat = g.integers([0] * (len(s.shape) - _rank(s)) + [-1])
     parts = g.Expand(g.cast(0, s.dtype), shape), g.cast(a.indices, np.int64), g.cast(a.x, s.dtype)
-    return g.Reshape(g.ScatterElements(*[g.Reshape(part, flat) for part in parts], axis=-1), shape)
+    flat = [merged(g, part, -_rank(s), len(s.shape)) for part in parts]
+    return g.Reshape(g.ScatterElements(*flat, axis=-1), shape)

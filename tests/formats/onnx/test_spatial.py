@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kaiten.functions as F
 from kaiten import nn
 from tests.formats.onnx.runtime import Exported
 from tests.helpers import normal
@@ -22,3 +23,11 @@ def test_layers(source, tmp_path):
         exported = Exported(tmp_path, layer, normal(*batch, 2, *(5, 7, 6)[:rank], dtype=np.float32))
         # Four axes are taken for images, whose second is never free.
         exported.check(normal(*other, 2, *(5 if rank == 3 and not batch else 8, 4, 9)[:rank], dtype=np.float32))
+
+
+def test_an_empty_batch_is_unfolded_and_unpooled(tmp_path):
+    def model(x):
+        return F.unfold(x, 2), F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+
+    for traced in 0, 2:
+        Exported(tmp_path, model, normal(traced, 3, 4, 6, dtype=np.float32)).check(np.zeros((0, 3, 4, 6), np.float32))

@@ -149,6 +149,12 @@ def test_edges(torch, expression, a):
         against_pytorch(torch, eval(f"lambda D, array, a: {expression}"), np.array(a))
 
 
+def test_large_counts_in_float32():
+    n, p = 10**6, np.float32([0.25, 0.75])
+    close(D.Poisson(p[0] * n).log_prob(n / 4), stats.poisson.logpmf(n / 4, n / 4), 1e-6)
+    close(D.Binomial(n, p[0]).log_prob(n / 4), stats.binom.logpmf(n / 4, n, 0.25), 1e-6)
+
+
 def test_a_large_logit_does_not_make_a_divergence_infinite():
     close(D.kl_divergence(D.Bernoulli(0.5), D.Bernoulli(logits=np.float32(40))), 20 - np.log(2), 1e-6)
     close(D.kl_divergence(D.Categorical([1, 1]), D.Categorical(logits=[0, 2000])), 1000 - np.log(2))
@@ -188,6 +194,7 @@ def test_pythons_numbers_leave_float32_as_it_is():
     single, prior = np.ones(2, np.float32), D.Normal(0, 1)
     results = prior.log_prob(single), D.kl_divergence(D.Normal(single, 1), prior), D.Gamma(single, 2).log_prob(0.5)
     assert {y.dtype for y in (*results, D.Bernoulli(single).log_prob([0, 1]))} == {single.dtype}
+    assert D.OneHotCategorical([1, 2]).sample().dtype == D.Poisson(2).sample().dtype == np.float64
     assert prior.sample().dtype == prior.log_prob(1).dtype == np.float64
 
 

@@ -17,7 +17,7 @@ from ..support.interrupts import errstate
 from ..support.types import ArrayLike, Shape, Value
 from . import constraints
 from .base import Distribution, derived, of_a_value
-from .counts import Binomial, clamped, every_value, expectation
+from .counts import Binomial, clamped, every_value, expectation, in_double
 
 # ruff: noqa: RUF012
 
@@ -134,7 +134,7 @@ class OneHotCategorical(_OfClasses):
         return self._encoded(every_value(self._num_events, np.int64, self.batch_shape, expand))
 
     def _encoded(self, labels: Value) -> Value:
-        return F.one_hot(labels, self._num_events).astype(self._dtype)
+        return F.one_hot(labels, self._num_events).astype(self._dtype or np.float64)
 
 
 class Multinomial(_OfClasses):
@@ -169,7 +169,7 @@ class Multinomial(_OfClasses):
 
     @of_a_value
     def log_prob(self, value: Value) -> Value:
-        return log_orders(value) + expectation(value, self.logits).sum(-1)
+        return in_double(lambda k, logits: log_orders(k) + expectation(k, logits).sum(-1), value, self.logits)
 
     def entropy(self) -> Value:
         each = Binomial(n := self.total_count, self.probs, validate_args=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from .. import functions as F
 from .. import random
 from ..core.array import asarray
 from ..core.recording import no_grad
-from ..functions import densities
+from ..functions.densities import gammaln, log_choose, xlogy
 from ..support.types import ArrayLike, Shape, Value
 from . import constraints
 from .base import Distribution, derived, of_a_value, spread
@@ -28,6 +28,11 @@ def clamped(probs: Value) -> Value:
 def expectation(chances: Value, x: Value) -> Value:
     """`chances * x`, and 0 where the chance is, even if `x` is infinite."""
     return chances * np.where((chances == 0) & ~np.isfinite(x), 0, x)
+
+
+def in_double(formula: Callable[..., Value], *xs: Value) -> Value:
+    """For a log-chance of large counts, whose terms would cancel to nothing in float32."""
+    return asarray(formula(*[asarray(x, np.float64) for x in xs]), np.result_type(*[x.dtype for x in xs]))
 
 
 def every_value(count: int, dtype: Any, batch_shape: Shape, expand: bool) -> Value:
@@ -132,9 +137,10 @@ class Binomial(_OfTrials):
 
     @of_a_value
     def log_prob(self, value: Value) -> Value:
-        n, logits = self.total_count, self.logits
-        trials = expectation(value, F.softplus(-logits)) + expectation(n - value, F.softplus(logits))
-        return densities.log_choose(n, value) - trials
+        def formula(k: Value, n: Value, logits: Value) -> Value:
+            return log_choose(n, k) - expectation(k, F.softplus(-logits)) - expectation(n - k, F.softplus(logits))
+
+        return in_double(formula, value, self.total_count, self.logits)
 
     def entropy(self) -> Value:
         logs = self.log_prob(self.enumerate_support(False))
@@ -174,4 +180,4 @@ class Poisson(Distribution):
 
     @of_a_value
     def log_prob(self, value: Value) -> Value:
-        return densities.xlogy(value, self.rate) - self.rate - densities.gammaln(value + 1)
+        return in_double(lambda k, rate: xlogy(k, rate) - rate - gammaln(k + 1), value, self.rate)

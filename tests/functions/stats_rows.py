@@ -38,7 +38,9 @@ rows("tuple(sp.stats.ttest_1samp(a, 0.2))", (4,))
 
 # A draw at a fixed place in the cdf is the quantile there.
 rows(
-    "Quantile('gamma')(special.gammaincinv(off_tape(a), 0.3), a)", positive(2), reference="special.gammaincinv(a, 0.3)"
+    "Quantile('gamma')(special.gammaincinv(off_tape(a), 0.3).astype(a.dtype), a)",
+    positive(2),
+    reference="special.gammaincinv(a, 0.3)",
 )
 rows(
     "Quantile('beta')(special.betaincinv(off_tape(a), off_tape(b), 0.6), a, b)",

@@ -73,6 +73,7 @@ def test_values_everywhere(name):
                 is_sound &= (abs(POINTS) != 40) | ("log" not in method) | (method == "logpdf")
                 if np.isnan(theirs.support(*parameters)[0]):  # past the support, some of its tails skip the check
                     expected = np.full_like(expected, np.nan)
+                is_sound &= (POINTS != 1e-9) | ((name, method) != ("invgamma", "logcdf"))
                 got, expected = got[is_sound], expected[is_sound]
             agree(got, expected, 1e-7)
 
@@ -123,6 +124,13 @@ def exact(expression):
         ("expon.logcdf(a)", "log(1 - exp(-a))", 60.0),
         ("gumbel_r.sf(a)", "1 - exp(-exp(-a))", 60.0),
         ("gamma.logcdf(90, a)", "log1p(-gammainc(a, 90, inf, regularized=True))", 2.5),
+        ("gamma.logsf(a, 2)", "log(1 + a) - a", 900.0),
+        ("chi2.logcdf(1, a)", "log(gammainc(a / 2, 0, 0.5, regularized=True))", 400.0),
+        ("beta.logsf([0.001, 0.9], 2, a).sum()", "a * log(0.999 * 0.1) + log((1 + 0.001 * a) * (1 + 0.9 * a))", 500.0),
+        ("t.logcdf(a, 300)", "log(betainc(150, 0.5, 0, 300 / (300 + a * a), regularized=True) / 2)", -1e4),
+        ("weibull_min.logcdf([1e-9, 1], a, 0, a)[0]", "log(-expm1(-(1e-9 / a) ** a))", 50.0),
+        ("gumbel_r.logsf(800, 0, a)", "log(-expm1(-exp(-800 / a)))", 0.9),
+        ("invgamma.logcdf(a, 2)", "log(1 + 1 / a) - 1 / a", 1e-9),
         ("gamma.entropy(a)", "a + loggamma(a) + (1 - a) * digamma(a)", 1e9),
         (
             "t.logpdf(3, a)",
@@ -262,6 +270,7 @@ PRIOR = stats.gamma(2, scale=3)
     [
         lambda x: stats.norm(x[0], x[1]).logpdf(A).sum() + PRIOR.logpdf(x[1]) + stats.uniform.logpdf(x[2], 0, 2),
         lambda x: stats.t.logcdf(x[2], x[0], scale=x[1]) + stats.nbinom.logpmf([0, 3], x[0], x[2] / 4).sum(),
+        lambda x: stats.gamma.logsf(200 * x[0], x[2]) / 100,
         lambda x: stats.multivariate_normal.logpdf(X, x, COV * x[0]).sum(),
         lambda x: stats.skew(x) + stats.gmean(x * x) + stats.zscore(x)[0] + stats.iqr(x) + stats.entropy(x * x),
         lambda x: stats.pearsonr(x, P).pvalue + stats.ttest_ind(x, P).statistic + stats.linregress(x, P).slope,

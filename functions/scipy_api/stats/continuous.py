@@ -8,7 +8,7 @@ import numpy as np
 from kaiten.support.types import Value
 
 from ... import densities
-from ...densities import LOG_2, log1mexp, xlogy
+from ...densities import LOG_2, xlogy
 from ..special import sc
 from .univariate import Continuous, Formula, mirrored, symmetric
 
@@ -21,7 +21,6 @@ def _by_hazard(hazard: Formula, inverse: Formula) -> dict[str, Any]:
     """The tails and quantiles where the survival function is `exp(-hazard(z))`."""
     return dict(
         cdf=lambda *xs: -np.expm1(-hazard(*xs)),
-        logcdf=lambda *xs: log1mexp(-hazard(*xs)),
         sf=lambda *xs: np.exp(-hazard(*xs)),
         logsf=lambda *xs: -hazard(*xs),
         ppf=lambda q, *shapes: inverse(-np.log1p(-q), *shapes),

@@ -18,7 +18,7 @@ from kaiten.support.types import ArrayLike, Axes, Value
 
 from ...operators.dispatch import NoRuleError
 from ..special import sc
-from .stand_ins import by_rule
+from .stand_ins import by_rule, double
 from .summaries import PROPAGATE, Sample
 
 TESTS: dict[str, Any] = {}
@@ -197,7 +197,7 @@ def pearsonr(x: ArrayLike, y: ArrayLike, *, alternative: str = BOTH, axis: Axes 
 def linregress(
     x: Any, y: Any, alternative: str = BOTH, *, axis: Axes = 0, nan_policy: str = PROPAGATE, keepdims: bool = False
 ) -> LinregressResult:
-    x, y = _paired("linregress", x, y, axis)
+    x, y = _paired("linregress", double("x", x), double("y", y), axis)
     s = Sample("linregress", x, axis, nan_policy, y)
     (x, y), (r, p) = (s.a, *s.others), _correlation("linregress", s, alternative)
     if rarely((x == x.max(s.axes, keepdims=True)).all(s.axes) & (x.size > 1)):

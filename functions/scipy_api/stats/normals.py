@@ -10,11 +10,10 @@ from kaiten.support.types import Value
 
 from ...densities import LOG_2, NORMAL_ENTROPY, log1mexp, normal, replaced
 from ..special import sc
-from .univariate import Continuous, Formula, log_of, symmetric
+from .univariate import NODES, WEIGHTS, Continuous, Formula, log_of, symmetric
 
 family = Continuous.family
 PI, ROOT_2, POSITIVE = math.pi, math.sqrt(2), (0.0, np.inf)
-NODES, WEIGHTS = np.polynomial.laguerre.laggauss(40)
 
 
 def _log_ndtr(x: Value) -> Value:

@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.peeking import constant, maybe
+from kaiten.core.peeking import constant, maybe, rarely
 from kaiten.support.types import ArrayLike, Value
 
 from ...densities import refuse, replaced, trials, xlogy
 from .stand_ins import LAWS, Law, count, double
 
 Formula = Callable[..., Any]
+NODES, WEIGHTS = np.polynomial.laguerre.laggauss(40)
 
 
 def log_of(complement: Formula, chance: Formula, is_log: bool = False) -> Formula:
@@ -75,6 +76,7 @@ class Univariate:
     ) -> None:
         """Enter a family. Its `support` is a pair of bounds, or a formula for one."""
         if "cdf" in formulas:
+            formulas["underflowing"] = {"logcdf", "logsf"} - formulas.keys()
             formulas.setdefault("logcdf", log_of(formulas["sf"], formulas["cdf"]))
             formulas.setdefault("logsf", log_of(formulas["cdf"], formulas["sf"]))
         kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
@@ -180,9 +182,32 @@ class Continuous(Univariate):
         is_endless = abs(x) == np.inf  # as the end of the last interval is, in censored or ordinal data
         z = replaced(is_endless, constant(x), (replaced(is_endless, 0, x) - self._loc) / self._scale)
         if not maybe(is_outside := (z <= low) | (z >= high)):
-            return self._checked(self._formula(key, z))
-        inside = self._formula(key, np.where(is_outside, self._inner_point(), z))
+            return self._checked(self._inner_tail(key, z))
+        inside = self._inner_tail(key, np.where(is_outside, self._inner_point(), z))
         return self._checked(np.where(is_outside, np.where(z <= low, before, after), inside))
+
+    def _inner_tail(self, key: str, z: Value) -> Value:
+        y = self._formula(key, z)
+        if key not in self._formulas["underflowing"] or not rarely(is_far := y < -300):  # past that, slopes overflow
+            return y
+        inner, end = self._inner_point(), self._formula("support")[key == "logsf"]
+        far = self._log_beyond(np.where(is_far, z, inner), end, is_far)
+        return np.where(is_far, far, self._formula(key, np.where(is_far, inner, z)))
+
+    def _log_beyond(self, z: Value, end: float, is_far: Value) -> Value:
+        """The log-mass between `z` and an `end` of the support. In the logarithm of the distance from that end, or
+        from 0 if it is infinite, a far tail is nearly exponential, which suits Gauss and Laguerre's rule."""
+        origin, sign = (0, 1) if np.isinf(end) else (end, -1)
+
+        def log_density(s: Value) -> Value:
+            gap = (z - origin) * np.exp(sign * s)
+            return self._formula("logpdf", origin + gap) + sign * s
+
+        peak = constant(log_density(0))
+        rate = (peak - constant(log_density(1e-7))) / 1e-7
+        nodes = NODES.reshape(-1, *[1] * z.ndim)
+        terms = np.exp(log_density(np.where(is_far, nodes / rate, 0)) - peak + nodes) * WEIGHTS.reshape(nodes.shape)
+        return peak + np.log(terms.sum(0)) + np.log(np.where(is_far, abs(z - origin) / rate, 1))
 
     def _quantile(self, key: str, q: ArrayLike, first: Value, last: Value) -> Value:
         q = double("q", q)

@@ -10,7 +10,7 @@ from kaiten.core.kinds import Selecting
 from kaiten.core.peeking import constant
 from kaiten.core.tape import Call
 from kaiten.core.views import Viewing
-from kaiten.guards.arguments import axis_of, choice, integer
+from kaiten.guards.arguments import axis_of, choice
 from kaiten.support.types import ArrayLike, Plain, Value
 from kaiten.transforms.batching import batch_rule
 
@@ -88,18 +88,6 @@ def sort(
 @implements(np.sort_complex)
 def sort_complex(a: NdArray) -> NdArray:
     return asarray(sort(a), np.sort_complex(np.empty(0, a.dtype)).dtype)
-
-
-if hasattr(np, "top_k"):  # since NumPy 2.6
-
-    @implements(np.top_k)
-    def top_k(a: NdArray, k: int, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True) -> Any:
-        x, axis = _with_axis("top_k", a, axis)
-        if integer("top_k", "k", k, 0) > x.shape[axis]:
-            raise ValueError(f"top_k: axis {axis} of shape {x.shape} has fewer than {k} elements")
-        direction: Any = {"descending": choice("top_k", "mode", mode, ("largest", "smallest")) == "largest"}
-        picks = np.argsort(x, axis, stable=True, **direction)[along(axis, slice(k))]
-        return take_along_axis(x, picks, axis), picks
 
 
 @implements(np.partition)

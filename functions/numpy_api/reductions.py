@@ -282,12 +282,6 @@ implements(np.cumulative_sum)(_cumulative(np.cumsum, 0))
 implements(np.cumulative_prod)(_cumulative(np.cumprod, 1))
 implements(np.nancumsum)(_past_nans(np.cumsum, 0))
 implements(np.nancumprod)(_past_nans(np.cumprod, 1))
-if hasattr(np, "minmax"):  # since NumPy 2.6
-
-    @implements(np.minmax)
-    def minmax(a: NdArray, axis: Axes = None, *, initial: Any = None, **options: Any) -> tuple[NdArray, NdArray]:
-        low, high = initial if isinstance(initial, tuple) else (initial, initial)
-        return a.min(axis, initial=low, **options), a.max(axis, initial=high, **options)
 
 
 def _from_first_axis(function: Any) -> Callable[..., Any]:

@@ -458,6 +458,16 @@ class ArrayMethods:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Plain:
         return np.array(METHODS["to plain"](self), dtype, copy=copy)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return METHODS["namespace"](api_version)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        METHODS["check conversion"](self, "exporting by DLPack")
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
     def __float__(self) -> float:
         METHODS["check conversion"](self, "converting to a float")
         return float(self._array.item())

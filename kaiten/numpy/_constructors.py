@@ -1,6 +1,7 @@
 """The ways to make an array that NumPy cannot dispatch. Each is NumPy's own until an NdArray takes part."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..core.interpreter import mode
 from ..core.peeking import rarely
 from ..guards.arguments import choice
 from ..guards.conversion import is_anything_tracked
+from ..support.trees import map_leaves
 from ..support.types import ArrayLike
 from ..transforms.batching import Batching
 from ._mirror import has_ndarray
@@ -139,6 +141,40 @@ STAND_INS["isscalar"] = functools.wraps(np.isscalar)(
 )
 
 
+@functools.wraps(np.fromiter)
+def _from_iterable(iter: Any, dtype: DTypeLike, count: int = -1, **kwargs: Any) -> Any:
+    if not is_anything_tracked():
+        return np.fromiter(iter, dtype, count, **kwargs)
+    items = [*itertools.islice(iter, count if count >= 0 else None)]
+    checked = np.fromiter(map_leaves(_numbers, items), dtype, count, **kwargs)
+    return asarray(items, checked.dtype).reshape(checked.shape) if has_ndarray(items) else checked
+
+
+def _numbers(x: Any) -> Any:
+    return unwrap(x) if isinstance(x, NdArray) else x
+
+
+class vectorize(np.vectorize):
+    """NumPy's class, which given an NdArray calls the function on each of its elements, and stacks the results."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+        if self.signature is not None or not any(map(has_ndarray, given.values())):
+            return super().__call__(*args, **kwargs)
+        keys = [key for key in given if key not in self.excluded]
+        arrays = [asarray(given[key]) if has_ndarray(given[key]) else np.asarray(given[key]) for key in keys]
+        shape = np.broadcast_shapes(*[x.shape for x in arrays])
+        arrays, results = [np.broadcast_to(x, shape) for x in arrays], []
+        for index in np.ndindex(shape):
+            each = given | {key: x[index] for key, x in zip(keys, arrays)}
+            results.append(self.pyfunc(*[each.pop(i) for i in range(len(args))], **each))
+        is_several = bool(results) and isinstance(results[0], tuple)
+        columns = [*zip(*results)] if is_several else [results]
+        dtypes = self.otypes or [None] * len(columns)
+        ys = [asarray([*column], dtype).reshape(shape) for column, dtype in zip(columns, dtypes, strict=True)]
+        return tuple(ys) if is_several else ys[0]
+
+
 class Joiner:
     """`r_` or `c_`. NumPy's own lays out the elements' numbers, and the elements are then put in their places."""
 
@@ -160,4 +196,4 @@ class Joiner:
         return np.concatenate([x.ravel() for x in arrays])[join[*directives, *places]]
 
 
-STAND_INS.update(r_=Joiner("r_"), c_=Joiner("c_"))
+STAND_INS.update(fromiter=_from_iterable, vectorize=vectorize, r_=Joiner("r_"), c_=Joiner("c_"))

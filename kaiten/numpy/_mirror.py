@@ -12,30 +12,9 @@ from ..core.array import NdArray, asarray
 from ..functions.operators.conversion import holds_ndarray
 
 # These have an argument that is a list of arrays, which may differ in shape.
-_JOINING = [
-    "choose",
-    "column_stack",
-    "concat",
-    "concatenate",
-    "dstack",
-    "hstack",
-    "lexsort",
-    "multi_dot",
-    "select",
-    "stack",
-    "vstack",
-]
+_JOINING = "choose column_stack concatenate dstack hstack lexsort multi_dot select stack vstack"
 # These look into lists themselves, or pass them on, or give them a meaning of their own.
-_AS_THEY_ARE = [
-    "apply_along_axis",
-    "block",
-    "histogram2d",
-    "histogramdd",
-    "piecewise",
-    "ravel_multi_index",
-    "savez",
-    "savez_compressed",
-]
+_AS_THEY_ARE = "apply_along_axis block histogram2d histogramdd piecewise ravel_multi_index savez savez_compressed"
 
 
 def has_ndarray(x: Any) -> bool:
@@ -51,7 +30,7 @@ def _each_stacked(x: Any) -> Any:
 
 
 def _taking_lists(function: Any) -> Any:
-    convert = _each_stacked if function.__name__ in _JOINING else _stacked
+    convert = _each_stacked if function.__name__ in _JOINING.split() else _stacked
 
     @functools.wraps(function)
     def taking_lists(*args: Any, **kwargs: Any) -> Any:
@@ -68,7 +47,7 @@ def mirror(
     for key, thing in {**vars(original), **stand_ins}.items():
         if key.startswith("_") or key in names:
             continue
-        if type(thing) is type(np.sum) and key not in _AS_THEY_ARE:
+        if type(thing) is type(np.sum) and key not in _AS_THEY_ARE.split():
             thing = _taking_lists(thing)
         if hasattr(thing, "__wrapped__") and thing is not getattr(original, key, None):
             thing.__module__, thing.__qualname__ = name, key  # where pickle will look for it

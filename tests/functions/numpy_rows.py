@@ -277,9 +277,5 @@ rows(
     np.trim_zeros(np.pad(a[a > -9], 2), 'f'); np.extract(a > 0, a[a > -9])""",
     (2, 2),
 )
-if hasattr(np, "top_k"):
-    rows(
-        """np.sort(a, descending=True); np.partition(a, 1, descending=True); np.top_k(a, 2); np.minmax(a, 0);
-        np.top_k(a, 1, axis=0, mode='smallest')""",
-        (2, 4),
-    )
+if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+    rows("np.sort(a, descending=True); np.sort(a, None, descending=True); a[0][a[0].argsort(descending=True)]", (2, 4))

@@ -39,6 +39,8 @@ EXPRESSIONS = """
     put(np.zeros(4), slice(1, None), x); put(np.ones((2, 2)), (0, 1), x[0]); put(np.empty(3), ..., x)
     accumulated(np, x); put(np.eye(3), 0, x); put(np.identity(3), 1, x); put(np.full(3, 2.0), 0, x[0])
     put(np.zeros_like([1.0, 2]), 0, x[0])
+    np.fromiter((v * v for v in x), float, 2); np.vectorize(lambda a, b: a**b)(x, b=[[1], [2]])
+    np.vectorize(lambda p, v: (p[0] * v, v), excluded=[0], otypes='Dd')(x, x[1:])[0]
 """
 EXPRESSIONS = [each.strip() for line in EXPRESSIONS.strip().splitlines() for each in line.split(";")]
 

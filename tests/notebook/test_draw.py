@@ -11,8 +11,8 @@ import pytest
 
 import kaiten as kt
 import kaiten.functions as F
-from examples.resnet18 import ResNet18
 from kaiten import nn
+from kaiten.vision import resnet18
 from tests.helpers import normal, tracked
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -65,13 +65,15 @@ def test_a_leaf_and_an_untracked_array_can_be_drawn():
 
 
 def test_a_resnet_folds_by_module():
-    model = ResNet18()
+    model = resnet18()
     loss = F.cross_entropy(model(np.float32(normal(2, 3, 32, 32))), [0, 1])
     loss.backward()
     titles = [lines[0] for lines in boxes(kt.draw(loss))]
-    assert len(titles) < 25 and {"conv1: Conv2d", "layer3.1: Block", "max_pool2d", "cross_entropy"} <= set(titles)
+    assert len(titles) < 25 and {"conv1: Conv2d", "layer3.1: BasicBlock", "maxpool: MaxPool2d", "cross_entropy"} <= set(
+        titles
+    )
     whole = boxes(kt.draw(loss, depth=0))[1]
-    assert whole[0] == "ResNet18" and "11,689,512 parameters" in whole
+    assert whole[0] == "ResNet" and "11,689,512 parameters" in whole
     assert sum(lines[0] == "conv2d" for lines in boxes(kt.draw(loss, depth=9, max_nodes=500))) == 20
 
 

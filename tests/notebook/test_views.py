@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from examples.resnet18 import ResNet18
 from kaiten import nn
+from kaiten.vision import resnet18
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (3,), (40, 40), (300, 300, 2, 2)])
@@ -25,7 +25,7 @@ def test_a_module_view_counts_shared_parameters_once_and_escapes_names():
 
 
 def test_resnet18_has_its_published_size():
-    table = kt.summary(ResNet18(), np.zeros((1, 3, 224, 224), np.float32))
+    table = kt.summary(resnet18(), np.zeros((1, 3, 224, 224), np.float32))
     assert (table.parameters, round(table.multiply_adds / 1e9, 3)) == (11_689_512, 1.814)
     assert table.rows[0][:5] == ("conv1", "Conv2d", [(1, 64, 112, 112)], 64 * 147, 64 * 147 * 112**2)
     assert "layer4.1.bn2" in str(table) and "1,814,073,344" in table._repr_html_()

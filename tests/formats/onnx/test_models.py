@@ -3,9 +3,9 @@ import pytest
 
 import kaiten as kt
 import kaiten.functions as F
-from examples.resnet18 import ResNet18
 from kaiten import nn
 from kaiten.formats import onnx
+from kaiten.vision import resnet18
 from tests.formats.caffe.vectors import LAYER_NETS, MODELS, agree, layer_net, published, section
 from tests.formats.onnx.runtime import Exported
 from tests.helpers import normal
@@ -18,7 +18,7 @@ def floats(*shape):
 
 
 def test_resnet18_is_exported_in_eval_mode_and_left_alone(tmp_path):
-    model = ResNet18()
+    model = resnet18()
     exported = Exported(tmp_path, model, floats(1, 3, 32, 32))
     assert model.training and model.bn1.num_batches_tracked == 0
     assert exported.shapes == {"x": ["batch", 3, "height", "width"]}

@@ -45,7 +45,7 @@ def unless(bad: Any, x: NdArray, complaint: str) -> NdArray:
     if rarely(bad):
         where = tuple(map(int, np.argwhere(plain(bad))[0]))
         raise ValueError(f"{complaint}, got {x.data[where]} at {where}")
-    return x
+    return x[...]  # a step's result must be a value of its own
 
 
 def weighted(op: str, losses: NdArray, name: str, factors: ArrayLike) -> NdArray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.backend import kernel_for
+from kaiten.core.interpreter import composite
 from kaiten.core.kinds import Local
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import choice, in_single_precision, integer, real
@@ -113,6 +114,7 @@ def _states(targets: Any, lengths: Any, blank: int, classes: int) -> Any:
     return np.concatenate([pairs, np.full((count, 1), blank)], 1)
 
 
+@composite
 @in_single_precision
 def ctc_loss(
     log_probs: ArrayLike,

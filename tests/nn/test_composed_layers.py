@@ -199,6 +199,7 @@ def test_errors_name_the_layer_and_the_values(source):
 LABELS = np.array([[1, 2], [3, 3]]), np.array([[2, 0], [1, 3]])
 LOSSES = {
     "F.ctc_loss(F.log_softmax(x[0]).swapaxes(0, 1)[:, :2], y, np.maximum(y[:, 0] + 1, 3), (y > 0).sum(1))": "got 9",
+    "F.ctc_loss(F.log_softmax(x[0, :, :2]), [1, 2, 3], (4, 4), y[0, :1] * [1, -1] + [0, 3])": None,
     "F.binary_cross_entropy(F.sigmoid(x[:, 0, 0, :2]), y / 3)": "probabilities",
     "F.gaussian_nll_loss(x[:, 0, 0, :2], y, 4.0 - y)": "negative",
     "(F.one_hot(y, 4) * x[..., 0, 0][:, None]).sum()": "outside the range",

@@ -233,7 +233,7 @@ def _orders(source: np.random.Generator, shape: Shape, dtype: Any) -> Any:
 
 def _choices(source: np.random.Generator, shape: Shape, dtype: Any, n: int, size: Shape, replace: bool, p: Any) -> Any:
     picks, batch = np.empty(shape[:-1], dtype), shape[: -len(size) - 1]
-    chances = p if p is None else np.broadcast_to(p, (*batch, *(1,) * len(size), n))
+    chances: Any = p if p is None else np.broadcast_to(p, (*batch, *(1,) * len(size), n))
     for example in np.ndindex(batch):
         picks[example] = source.choice(n, size, replace, None if p is None else chances[example].ravel())
     return picks[..., None]

@@ -147,7 +147,8 @@ class Binomial(_OfTrials):
         return -expectation(np.exp(logs), logs).sum(0)
 
     def enumerate_support(self, expand: bool = True) -> Value:
-        if (most := self._count) is None and (most := int(self.total_count.max())) != self.total_count.min():
+        most = int(self.total_count.max()) if self._count is None else self._count
+        if self._count is None and most != self.total_count.min():
             raise NotImplementedError("Binomial: cannot enumerate the support unless every total_count is the same")
         return every_value(most + 1, self._dtype or np.float64, self.batch_shape, expand)
 

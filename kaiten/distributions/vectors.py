@@ -85,7 +85,7 @@ class MultivariateNormal(Distribution):
         self._hold(validate_args, loc=loc, **given)
         a = asarray(*given.values(), self._dtype)  # type: ignore[call-arg]
         if scale_tril is not None:
-            self._factor = a  # not broadcast, so that a matrix which the batch shares is solved for once
+            self._factor: Value = a  # not broadcast, so that a matrix which the batch shares is solved for once
         elif covariance_matrix is not None:  # each triangle gets half of the gradient, as in PyTorch
             self._factor = np.linalg.cholesky((a + a.mT) / 2)
         else:  # with its rows and columns reversed, a matrix has an upper factor

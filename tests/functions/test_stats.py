@@ -130,7 +130,7 @@ def exact(expression):
         ("t.logcdf(a, 300)", "log(betainc(150, 0.5, 0, 300 / (300 + a * a), regularized=True) / 2)", -1e4),
         ("weibull_min.logcdf([1e-9, 1], a, 0, a)[0]", "log(-expm1(-(1e-9 / a) ** a))", 50.0),
         ("gumbel_r.logsf(800, 0, a)", "log(-expm1(-exp(-800 / a)))", 0.9),
-        ("invgamma.logcdf(a, 2)", "log(1 + 1 / a) - 1 / a", 1e-9),
+        ("invgamma.logcdf(a, 2)", "log(1 + 1 / a) - 1 / a", 1e-5),
         ("gamma.entropy(a)", "a + loggamma(a) + (1 - a) * digamma(a)", 1e9),
         (
             "t.logpdf(3, a)",

@@ -172,7 +172,7 @@ def ttest_ind(
 def _correlation(op: str, s: Sample, alternative: str) -> tuple[Value, Value]:
     """Pearson's, of a sample and its partner, with its p-value."""
     (x, y), n = (s.a, *s.others), s.n
-    r = s.mean(s.centred(x) / s.std(x, 0) * (s.centred(y) / s.std(y, 0)))
+    r: Value = s.mean(s.centred(x) / s.std(x, 0) * (s.centred(y) / s.std(y, 0)))
     r = np.where(abs(r) > 1, np.sign(r), r)
     half = np.maximum(n / 2 - 1, 0.5)  # if there is no correlation, (1 + r) / 2 is beta(half, half)
     side = {BOTH: -abs(r), "less": r, "greater": -r}[choice(op, "alternative", alternative, (BOTH, "less", "greater"))]

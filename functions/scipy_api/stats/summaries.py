@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Sample:
         return y if y.ndim else y[()]
 
 
-def _quietly(function: Any) -> Any:
+def _quietly(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`implements`, for a rule that gives NaN for a sample which is constant or too small, as SciPy does."""
 
     def enter(rule: Any) -> Any:

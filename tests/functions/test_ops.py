@@ -171,7 +171,7 @@ def test_every_op_has_a_row(monkeypatch, kernels):
         xs = [_track(single(a) if re.search("lstm|attention", row.expression) else a) for a in row.inputs]
         loss = sum(np.sin(y.real).sum() for y in evaluate(row.expression, *xs))
         if re.search(r"F\.|special\.|sp\.", row.expression):  # some ops appear only in another's derivative
-            sum(g.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()
+            sum(g.real.sum() for g in kt.gradients(loss, xs, create_graph=True)).backward()
 
     concrete = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten")}
     # These run every row too, or are tested beside the steps that they replace.

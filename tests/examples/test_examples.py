@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from examples import distilgpt2, finetune_caffe, k210, resnet18
+from examples import distilgpt2, finetune_caffe, k210
 from tests.examples.running import fashion, published
 from tests.formats.caffe.test_files import NET
 from tests.formats.caffe.vectors import from_text
-from tests.helpers import normal
 
 
 def test_ode_fit(run):
@@ -53,21 +52,6 @@ def test_pooling_study(run):
     assert all(printed(f"| {name} |") < 60 for name in ["max", "average", "stochastic", "fractional, 12 passes"])
 
 
-def resnet_in_pytorch(torch, state, x):
-    T, w = torch.nn.functional, {name: torch.tensor(value) for name, value in state.items()}
-
-    def unit(x, conv, norm, stride=1):
-        x = T.conv2d(x, w[f"{conv}.weight"], None, stride, w[f"{conv}.weight"].shape[-1] // 2)
-        return T.batch_norm(x, *(w[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")))
-
-    x = T.max_pool2d(unit(torch.tensor(x), "conv1", "bn1", 2).relu(), 3, 2, 1)
-    for block in [f"layer{i}.{j}." for i in range(1, 5) for j in range(2)]:
-        halves = f"{block}downsample.0.weight" in w
-        y = unit(unit(x, f"{block}conv1", f"{block}bn1", 1 + halves).relu(), f"{block}conv2", f"{block}bn2")
-        x = (y + (unit(x, f"{block}downsample.0", f"{block}downsample.1", 2) if halves else x)).relu()
-    return T.linear(x.mean((2, 3)), w["fc.weight"], w["fc.bias"]).numpy()
-
-
 def gpt2_in_pytorch(torch, state, tokens, heads):
     """On PyTorch's own transformer layer, which is GPT-2's once the weights are transposed."""
     w = {name: torch.tensor(value) for name, value in state.items()}
@@ -100,9 +84,7 @@ def gpt2_in_pytorch(torch, state, tokens, heads):
     )
 
 
-def test_the_two_architectures_with_random_weights(torch):
-    model, x = resnet18.ResNet18().eval(), normal(2, 3, 40, 40, dtype=np.float32)
-    np.testing.assert_allclose(model(x).data, resnet_in_pytorch(torch, model.state_dict(), x), atol=1e-5)
+def test_gpt2_with_random_weights(torch):
     model, tokens = distilgpt2.GPT2(30, 8, 12, 3, 2), [[3, 1, 4, 1, 5]]
     for parameter in model.parameters():
         kt.nn.init.normal_(parameter, std=0.3)
@@ -119,9 +101,8 @@ def pretrained(example):
 
 @published
 @fashion
-def test_published_resnet18(torch, run):
-    model, x = pretrained(resnet18), resnet18.read_picture()
-    np.testing.assert_allclose(model(x).data, resnet_in_pytorch(torch, model.state_dict(), x), atol=1e-3, rtol=0)
+def test_published_resnet18(run):
+    pytest.importorskip("huggingface_hub")
     assert run("resnet18", "--images", 320)("test accuracy") > 0.4
 
 

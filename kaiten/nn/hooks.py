@@ -33,7 +33,7 @@ class ModuleHook(RemovableHandle):
             raise TypeError(f"register_{kind}_hook: needs a function, got {function!r}")
         self.kind, self.function, self.with_kwargs, self.always_call = kind, function, with_kwargs, always_call
         _, module = next(module._walk())  # a compiled module stands for another
-        self.siblings: list[ModuleHook] = vars(module).setdefault("_hooks", [])
+        self.siblings: list[ModuleHook] = vars(module).setdefault("_registered_module_hooks", [])
         self.siblings.insert(0 if prepend else len(self.siblings), self)
 
     def remove(self) -> None:
@@ -41,7 +41,7 @@ class ModuleHook(RemovableHandle):
 
 
 def _of_kind(module: Module, kind: str) -> list[ModuleHook]:
-    return [hook for hook in module._hooks if hook.kind == kind]
+    return [hook for hook in module._registered_module_hooks if hook.kind == kind]
 
 
 def run(module: Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,7 +103,7 @@ def _hooked(arrays: Sequence[NdArray], function: Callable[[Any], Any]) -> tuple[
 
 
 class _Backward:
-    """The backward hooks of one call of a module. The gradients of its outputs are kept until those of its inputs come."""
+    """The backward hooks of one call of a module. Its outputs' gradients are kept until those of its inputs come."""
 
     def __init__(self, module: Module) -> None:
         self.module, self.before, self.after = (

@@ -68,7 +68,7 @@ class Module:
     training = True
     _mode_in_fit: bool | None = None  # `kt.fit` leaves all in eval mode, and here the mode that it trained this in
     _buffer_names: Mapping[str, bool] = {}  # each with whether it is saved
-    _hooks: Sequence[hooks.ModuleHook] = ()
+    _registered_module_hooks: Sequence[hooks.ModuleHook] = ()  # programs keep a `_hooks` of their own
 
     _displaced: frozenset[str] = frozenset()  # names that held a Parameter, and now hold some other array
 
@@ -98,7 +98,7 @@ class Module:
         outer = current_scope.get()
         try:
             current_scope.set(Scope(weakref.ref(self), self._get_name(), outer))
-            run = functools.partial(hooks.run, self) if self._hooks else self.forward
+            run = functools.partial(hooks.run, self) if self._registered_module_hooks else self.forward
             result = interpreter.mode.get().call(self, run, args, kwargs)
             current_scope.set(outer)  # not in a `finally`, which Ctrl-C could cut short
             return result
@@ -173,7 +173,7 @@ class Module:
 
     def _lazy_modules(self) -> list[Any]:
         """Those in or below this module that have yet to learn their size. See `lazy.py`."""
-        return [module for module in self.modules() if "_deferred" in vars(module)]
+        return [module for module in self.modules() if "_deferred" in vars(module) and hasattr(module, "_draft_for")]
 
     def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
         for name in self._displaced & set(vars(self)):

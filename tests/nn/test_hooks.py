@@ -284,6 +284,14 @@ def test_a_replay_follows_forward_hooks(pick):
     close(fast(X), plain, 1e-6)
 
 
+def test_a_model_may_keep_its_own_list_of_hooks():
+    model = Net()
+    plain, model._deferred = model(X), []
+    model._hooks = [model.register_forward_hook(doubled)]
+    model.load_state_dict(model.state_dict())
+    close(model(X), 2 * plain)
+
+
 def test_hooks_that_a_replay_would_skip_run_eagerly():
     model, seen = Net(), []
     for register in model.register_forward_hook, model.layer.register_full_backward_hook:

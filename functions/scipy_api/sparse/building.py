@@ -121,11 +121,12 @@ def _class(name: str) -> Any:
     return _Constructor(name, (), dict(original=original, __doc__=original.__doc__, __module__="kaiten.scipy.sparse"))
 
 
+_CLASSES = [f"{form}_{kind}" for form in ("csr", "csc", "coo", "dia") for kind in ("array", "matrix")]
 _ARRANGING = "diags diags_array spdiags block_diag tril triu bmat block_array hstack vstack"
 _ASKING = "isspmatrix isspmatrix_csr isspmatrix_csc isspmatrix_coo"
 
 STAND_INS = {
-    **{name: _class(name) for form in ("csr", "csc", "coo", "dia") for name in (f"{form}_array", f"{form}_matrix")},
+    **{name: _class(name) for name in _CLASSES},
     **{name: _arranging(getattr(scipy.sparse, name)) for name in _ARRANGING.split()},
     **{name: _asking(getattr(scipy.sparse, name)) for name in _ASKING.split()},
     "kron": stand_in(scipy.sparse.kron, kron),

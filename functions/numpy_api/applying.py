@@ -14,6 +14,7 @@ from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes
 from kaiten.transforms.looping import MappedError
 
+from ..operators.conversion import fillable
 from ..operators.dispatch import CALLING_BACK, implements
 from .shapes import moveaxis
 
@@ -64,7 +65,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
         conditions.append(asarray(~np.any(asarray(conditions), 0)))
     if len(funclist) != len(conditions):
         raise ValueError(f"piecewise: {len(conditions)} conditions need as many functions or one more: {len(funclist)}")
-    y: Any = np.zeros_like(at)
+    y: Any = fillable(np.zeros(at.shape, at.dtype))
     for condition, piece in zip(conditions, funclist):
         if not callable(piece):
             y[condition] = asarray(piece, y.dtype)

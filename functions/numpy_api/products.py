@@ -60,7 +60,8 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1, keepdims: bool = Fal
     x, y = (moveaxis(asarray(z), axis, -1) for z in (x1, x2))
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot: shapes {np.shape(x1)} and {np.shape(x2)} do not agree along axis {axis}")
-    total = (x.conj() * y).sum(-1)
+    products = x.conj() * y
+    total = products.sum(-1).astype(products.dtype, copy=False)  # a sum widens small integers
     return np.expand_dims(total, axis) if keepdims else total
 
 

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kaiten.core.access import borrow
+from kaiten.core.access import borrow, unwrap
 from kaiten.core.array import NdArray, asarray, wrap
 from kaiten.core.backend import BACKENDS
+from kaiten.core.interpreter import mode
 from kaiten.core.table import provides
 from kaiten.guards import foreign
 from kaiten.guards.conversion import check_stacking
-from kaiten.support.types import ArrayLike
+from kaiten.support.types import ArrayLike, Plain
+from kaiten.transforms.batching import Batching
 
 from .flat import Flat
 from .shapes import Stack
@@ -56,3 +58,14 @@ def holds_ndarray(items: list[Any] | tuple[Any, ...]) -> bool:
         return True
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
     return nested and any(isinstance(item, list | tuple) and holds_ndarray(item) for item in items)
+
+
+def fillable(values: Plain) -> NdArray:
+    """New `values` as an NdArray into which any tracked or mapped value may be written."""
+    if not mode.get().follows_values:
+        return wrap(values)
+    x = asarray(values).copy("K")  # a trace must see it being made, for each run to have one of its own
+    for interpreter in mode.get().stack():
+        if isinstance(interpreter, Batching):
+            interpreter.blanks[id(unwrap(x))] = unwrap(x)
+    return x

@@ -70,9 +70,9 @@ def check_conversion(x: NdArray, how: str, caller: FrameType | None = None) -> N
         return  # a picture needs no gradient
     refusal = TypeError(
         f"{how} would drop the gradient of a tracked array. To keep it, `import kaiten.numpy as np`: its array, "
-        "asarray, r_ and zeros take tracked values. With plain NumPy, write kt.array([a, b]) or np.stack for "
-        "np.array([a, b]), and assign into np.zeros_like(x). Write np.exp for math.exp, and `plain @ x` for "
-        "plain.dot(x). For the numbers alone, use .data or .item()"
+        "asarray, r_ and zeros take tracked values, and a list for a ufunc goes in its array. With plain NumPy, write "
+        "kt.array([a, b]) or np.stack for np.array([a, b]), and assign into np.zeros_like(x). Write np.exp for "
+        "math.exp, and `plain @ x` for plain.dot(x). For the numbers alone, use .data or .item()"
     )
     _keep_message(caller, refusal.args)
     raise refusal

@@ -12,25 +12,14 @@ from ..core.access import as_scalar, is_scalar, unwrap
 from ..core.array import NdArray, asarray, wrap
 from ..core.interpreter import mode
 from ..core.peeking import rarely
+from ..functions.operators.conversion import fillable
 from ..guards.arguments import choice
 from ..guards.conversion import is_anything_tracked
-from ..support.trees import map_leaves
 from ..support.types import ArrayLike
-from ..transforms.batching import Batching
-from ._mirror import has_ndarray
+from ._callbacks import apply_along_axis, piecewise
+from ._mirror import has_ndarray, numbers, taking_lists
 
-STAND_INS: dict[str, Any] = {}
-
-
-def fillable(values: np.ndarray) -> NdArray:
-    """New `values` as an NdArray into which any tracked or mapped value may be written."""
-    if not mode.get().follows_values:
-        return wrap(values)
-    x = asarray(values).copy("K")  # a trace must see it being made, for each run to have one of its own
-    for interpreter in mode.get().stack():
-        if isinstance(interpreter, Batching):
-            interpreter.blanks[id(unwrap(x))] = unwrap(x)
-    return x
+STAND_INS: dict[str, Any] = {"apply_along_axis": apply_along_axis, "piecewise": piecewise}
 
 
 def _blank(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,8 +38,8 @@ def _blank(function: Callable[..., Any]) -> Callable[..., Any]:
     return blank
 
 
-for _name in ["zeros", "ones", "empty", "eye", "identity", "zeros_like", "ones_like", "empty_like"]:
-    STAND_INS[_name] = _blank(getattr(np, _name))
+STAND_INS.update({f.__name__: _blank(f) for f in (np.zeros, np.ones, np.empty, np.eye, np.identity)})
+STAND_INS.update({f.__name__: _blank(taking_lists(f)) for f in (np.zeros_like, np.ones_like, np.empty_like)})
 
 
 def _filled(blank: Any, value: ArrayLike) -> NdArray:
@@ -146,12 +135,8 @@ def _from_iterable(iter: Any, dtype: DTypeLike, count: int = -1, **kwargs: Any) 
     if not is_anything_tracked():
         return np.fromiter(iter, dtype, count, **kwargs)
     items = [*itertools.islice(iter, count if count >= 0 else None)]
-    checked = np.fromiter(map_leaves(_numbers, items), dtype, count, **kwargs)
+    checked = np.fromiter(numbers(items), dtype, count, **kwargs)
     return asarray(items, checked.dtype).reshape(checked.shape) if has_ndarray(items) else checked
-
-
-def _numbers(x: Any) -> Any:
-    return unwrap(x) if isinstance(x, NdArray) else x
 
 
 class vectorize(np.vectorize):

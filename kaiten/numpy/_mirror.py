@@ -8,17 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from ..core.access import unwrap
 from ..core.array import NdArray, asarray
 from ..functions.operators.conversion import holds_ndarray
+from ..functions.operators.flat import Flat
+from ..support.trees import map_leaves
 
 # These have an argument that is a list of arrays, which may differ in shape.
 _JOINING = "choose column_stack concatenate dstack hstack lexsort multi_dot select stack vstack"
-# These look into lists themselves, or pass them on, or give them a meaning of their own.
-_AS_THEY_ARE = "apply_along_axis block histogram2d histogramdd piecewise ravel_multi_index savez savez_compressed"
+# These look into lists themselves, or give them a meaning of their own.
+_AS_THEY_ARE = "block histogram2d histogramdd ravel_multi_index savez savez_compressed"
+# NumPy does not look at these keywords, so an NdArray there must be announced by the first argument.
+_UNSEEN = {"constant_values", "end_values", "initial", "left", "right"}
 
 
 def has_ndarray(x: Any) -> bool:
-    return isinstance(x, NdArray) or (isinstance(x, list | tuple) and holds_ndarray(x))
+    return isinstance(x, NdArray | Flat) or (isinstance(x, list | tuple) and holds_ndarray(x))
+
+
+def numbers(tree: Any) -> Any:
+    """Plain arrays for the NdArrays, to learn a result's shape and dtype from. No interpreter hears of this."""
+    return map_leaves(lambda x: unwrap(x) if isinstance(x, NdArray) else x, tree) if has_ndarray(tree) else tree
 
 
 def _stacked(x: Any) -> Any:
@@ -29,14 +39,16 @@ def _each_stacked(x: Any) -> Any:
     return [*map(_stacked, x)] if isinstance(x, list | tuple) and holds_ndarray(x) else x
 
 
-def _taking_lists(function: Any) -> Any:
+def taking_lists(function: Any) -> Any:
     convert = _each_stacked if function.__name__ in _JOINING.split() else _stacked
 
     @functools.wraps(function)
-    def taking_lists(*args: Any, **kwargs: Any) -> Any:
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and args and has_ndarray([kwargs[name] for name in _UNSEEN & kwargs.keys()]):
+            args = asarray(args[0]), *args[1:]
         return function(*map(convert, args), **{name: convert(value) for name, value in kwargs.items()})
 
-    return taking_lists
+    return converting
 
 
 def mirror(
@@ -48,7 +60,7 @@ def mirror(
         if key.startswith("_") or key in names:
             continue
         if type(thing) is type(np.sum) and key not in _AS_THEY_ARE.split():
-            thing = _taking_lists(thing)
+            thing = taking_lists(thing)
         if hasattr(thing, "__wrapped__") and thing is not getattr(original, key, None):
             thing.__module__, thing.__qualname__ = name, key  # where pickle will look for it
         names[key] = thing

@@ -13,8 +13,8 @@ import numpy as np
 from .. import numpy as base
 from ..core.array import NdArray
 from ..core.array import asarray as as_ndarray
+from ..functions.operators.conversion import fillable
 from ..support.types import ArrayLike
-from . import _constructors
 from ._mirror import has_ndarray
 
 __array_api_version__ = np.__array_api_version__
@@ -46,7 +46,7 @@ def _making(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def making(*args: Any, **kwargs: Any) -> Any:
         made = function(*args, **kwargs)
-        return _constructors.fillable(made) if _is_plain_numbers(made) else made
+        return fillable(made) if _is_plain_numbers(made) else made
 
     return making
 
@@ -63,7 +63,7 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
     x = base.asarray(obj, dtype, device=device, copy=copy)
     if has_ndarray(obj) or not _is_plain_numbers(x):
         return x
-    return _constructors.fillable(x) if x is not obj and x.flags.owndata else as_ndarray(x)
+    return fillable(x) if x is not obj and x.flags.owndata else as_ndarray(x)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:

@@ -73,6 +73,7 @@ def test_where_the_standard_differs_from_numpy():
     assert xp.argsort(x, descending=True).tolist() == [1, 3, 0, 2]  # equals keep their order
     assert xp.sort(x, descending=True).tolist() == [3, 2, 1, 1]
     assert xp.clip(x, np.zeros(4), 2).dtype == xp.finfo(x).dtype == "f"
+    assert xp.vecdot(x.astype("u1"), x.astype("u1")).dtype == "u1"
     with pytest.raises(ValueError, match="1999"):
         x.__array_namespace__(api_version="1999.12")
 

@@ -11,6 +11,8 @@ import kaiten as kt
 import kaiten.numpy as np
 from tests.helpers import ROOT, close, normal
 
+T = numpy.linspace(-2, 2, 5)
+
 
 def put(blank, key, value):
     blank[key] = value
@@ -38,9 +40,13 @@ EXPRESSIONS = """
     np.polyval([x[0], 1, x[1]], x); np.einsum('i,i', [x[0], x[1], 1], x); np.linalg.multi_dot([[x[0], 1], [x, x], x])
     put(np.zeros(4), slice(1, None), x); put(np.ones((2, 2)), (0, 1), x[0]); put(np.empty(3), ..., x)
     accumulated(np, x); put(np.eye(3), 0, x); put(np.identity(3), 1, x); put(np.full(3, 2.0), 0, x[0])
-    put(np.zeros_like([1.0, 2]), 0, x[0])
-    np.fromiter((v * v for v in x), float, 2); np.vectorize(lambda a, b: a**b)(x, b=[[1], [2]])
-    np.vectorize(lambda p, v: (p[0] * v, v), excluded=[0], otypes='Dd')(x, x[1:])[0]
+    put(np.zeros_like([1.0, 2]), 0, x[0]); np.fromiter((v * v for v in x), float, 2)
+    np.vectorize(lambda a, b: a**b)(x, b=[[1], [2]])
+    np.vectorize(lambda p, v: (p[0] * v, v), excluded=[0], otypes='Dd')(x, x[1:])[0]; np.zeros_like([x[0], 1]) + x[0]
+    np.array(x.flat); np.pad([1.0], 1, constant_values=x[0]); np.sum([1.0], initial=x[0])
+    np.piecewise(T, [T < 0, T > 1], [lambda t, s: t * s, x[1], lambda t, s: t], x[0])
+    np.apply_along_axis(np.outer, 0, T, x); np.piecewise(T, [T < 0.5 + x[0] / 9], [np.multiply, np.add], x[1])
+    np.apply_along_axis(np.prod, 1, [[x[0], x[1]]])
 """
 EXPRESSIONS = [each.strip() for line in EXPRESSIONS.strip().splitlines() for each in line.split(";")]
 
@@ -72,7 +78,7 @@ def test_a_compiled_function_fills_a_new_array_each_time():
 def test_with_nothing_tracked_it_is_numpy():
     code = f"""if True:
         import numpy, kaiten as kt, kaiten.numpy as np
-        from tests.numpy_mirror.test_constructors import accumulated, put
+        from tests.numpy_mirror.test_constructors import T, accumulated, put
         x = numpy.array([1.0, -2.0, 3.0])
         kt.grad(lambda x: accumulated(np, x).sum())(x), kt.jvp(np.sin, [x], [x])  # these leave nothing behind
         for expression in {EXPRESSIONS}:

@@ -140,12 +140,13 @@ def test_such_an_argument_may_be_an_ndarray_that_is_not_tracked():
     close(gradient(lambda x: special.jv(kt.array(0.0), x), 2.0), -scipy.special.j1(2))
 
 
-def test_scipys_own_ufuncs_record_with_a_plain_import():
+@pytest.mark.parametrize("array_api", ["", "1"])
+def test_scipys_own_ufuncs_record_with_a_plain_import(array_api):
     code = """
         import kaiten as kt
         from scipy.special import betainc, erfcx, gammaln, sici
 
         print(*[kt.grad(f)(1.0) for f in (lambda x: sici(x)[0], gammaln, erfcx, lambda x: betainc(x, 1.0, 0.5))])
     """
-    slopes = np.array(run_python(code).split(), float)
+    slopes = np.array(run_python(code, SCIPY_ARRAY_API=array_api).split(), float)
     close(slopes, [np.sin(1), -np.euler_gamma, 2 * scipy.special.erfcx(1) - 2 / np.pi**0.5, np.log(0.5) / 2])

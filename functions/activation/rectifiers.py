@@ -13,7 +13,10 @@ from kaiten.core.kinds import Elementwise, Selecting
 from kaiten.core.peeking import constant, rarely
 from kaiten.core.tape import Call
 from kaiten.guards.arguments import number, real, same_dtype
+from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Plain, Value
+
+from .smooth import gated
 
 
 def clamp(x: Plain, high: float) -> Any:
@@ -59,6 +62,31 @@ class Gate(Selecting, Elementwise):
     def backward(self, call: Call, grad: Value) -> Any:
         """g passes where the first gradient did"""
         return None, self(call.inputs[0], grad)
+
+
+def clip(x: Plain, low: float, high: float) -> Any:
+    return np.clip(x, low, high)
+
+
+def pass_inside(y: Value, grad: Value, low: float, high: float) -> Value:
+    return np.where((y <= low) | (y >= high), 0, grad)
+
+
+class Hardtanh(Selecting, Elementwise):
+    """The bounds must be numbers of the input's dtype, so that the output shows where they were reached."""
+
+    keeps_output = True
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high = low, high
+
+    def forward(self, call: Call, x: Plain) -> Any:
+        return kernel_for(clip, x, 2 * x.size)(x, self.low, self.high)
+
+    def backward(self, call: Call, grad: Value) -> Value:
+        """x gets g where it passed unchanged, and 0 where it was clipped"""
+        y = call.output
+        return kernel_for(pass_inside, y, 2 * y.size)(y, grad, self.low, self.high)
 
 
 def leak(x: Plain, slopes: Plain) -> Any:
@@ -130,12 +158,12 @@ def threshold(x: ArrayLike, threshold: float = 0.0, value: float | None = None) 
     return np.where(x <= limit, number("threshold", "value", value), x)
 
 
-@composite
-def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> Any:
+def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> NdArray:
     """`x` clamped to [`min_val`, `max_val`]. The gradient passes only strictly between the two."""
     x, low = real("hardtanh", x), number("hardtanh", "min_val", min_val)
-    high = number("hardtanh", "max_val", max_val, low)
-    return np.where(x <= low, low, np.where(x >= high, high, x))
+    with errstate(over="ignore"):
+        bounds = np.array([low, number("hardtanh", "max_val", max_val, low)]).astype(x.dtype)
+    return Hardtanh(*bounds.tolist())(x)
 
 
 @composite
@@ -147,9 +175,7 @@ def hardsigmoid(x: ArrayLike) -> Any:
 @composite
 def hardswish(x: ArrayLike) -> Any:
     """`x * hardsigmoid(x)`. The slope is 0 at -3, and 1 at 3."""
-    x = real("hardswish", x)
-    middle = hardtanh(x, -3, 3)
-    return np.where(x >= 3, x, middle * (middle + 3) / 6)
+    return gated(real("hardswish", x), hardsigmoid)
 
 
 def hardshrink(x: ArrayLike, lambd: float = 0.5) -> Any:

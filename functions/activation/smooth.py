@@ -154,7 +154,7 @@ def selu(x: ArrayLike) -> Any:
     return SELU_SCALE * elu(real("selu", x), SELU_ALPHA)
 
 
-def _gated(x: NdArray, gate: Callable[[Any], Any]) -> Any:
+def gated(x: NdArray, gate: Callable[[Any], Any]) -> Any:
     """`x * gate(x)` for a gate that rises from 0 to 1, with its limits at the infinities."""
     if surely_finite(x):
         return x * gate(x)
@@ -164,13 +164,13 @@ def _gated(x: NdArray, gate: Callable[[Any], Any]) -> Any:
 
 def silu(x: ArrayLike) -> Any:
     """`x * sigmoid(x)`, also called swish."""
-    return _gated(real("silu", x), sigmoid)
+    return gated(real("silu", x), sigmoid)
 
 
 @composite
 def mish(x: ArrayLike) -> Any:
     """`x * tanh(softplus(x))`."""
-    return _gated(real("mish", x), lambda x: np.tanh(bnll(x)))
+    return gated(real("mish", x), lambda x: np.tanh(bnll(x)))
 
 
 @advising

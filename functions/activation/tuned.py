@@ -22,6 +22,16 @@ def pass_between(y: Plain, grad: Plain, high: float, owns_grad: bool) -> Plain:
 
 
 @planned
+def clip(x: Plain, low: float, high: float) -> Plain:
+    return map_elements(kernels.clamp, [x], low, high)
+
+
+@planned
+def pass_inside(y: Plain, grad: Plain, low: float, high: float) -> Plain:
+    return map_elements(kernels.pass_between, [y, grad], low, high)
+
+
+@planned
 def leak(x: Plain, slopes: Plain) -> Plain:
     # In channels-last memory the slopes repeat. They are continued for one more vector, which may start anywhere.
     order = buffers.memory_order(x) if slopes.size == 1 else [0, *range(2, x.ndim), 1]

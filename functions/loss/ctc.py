@@ -63,6 +63,7 @@ class PathSums(Local):
     `scores` (..., T, S) are float64 log-probabilities, and `skips` (..., S) says which states a skip may land on.
     """
 
+    name = "ctc_loss"
     keeps_inputs = keeps_output = True
 
     def forward(self, call: Call, scores: Plain, skips: Plain) -> Any:

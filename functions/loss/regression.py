@@ -9,6 +9,7 @@ from kaiten.guards.arguments import choice, in_single_precision, number, real
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike
 
+from ..activation.rectifiers import hardtanh
 from ..activation.smooth import bnll
 from ..extremes import weigh
 from .common import REDUCTIONS, paired, reduce, weighted
@@ -42,10 +43,6 @@ def l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight:
     return _reduce_weighted("l1_loss", abs(x - target), weight, reduction)
 
 
-def _capped(error: NdArray, most: float) -> Any:
-    return np.where(abs(error) > most, np.where(error > 0, error.dtype.type(most), -most), error)
-
-
 @in_single_precision
 def huber_loss(
     x: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0, weight: ArrayLike = None
@@ -57,7 +54,8 @@ def huber_loss(
     x, target = paired("huber_loss", x, target)
     if (delta := number("huber_loss", "delta", delta)) <= 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
-    capped = _capped(error := x - target, delta)
+    error = x - target
+    capped: Any = np.where(abs(error) > delta, np.where(error > 0, x.dtype.type(delta), -delta), error)
     return _reduce_weighted("huber_loss", capped * (error - capped / 2), weight, reduction, x.size)
 
 
@@ -68,7 +66,7 @@ def smooth_l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", 
     (x, target), beta = paired(op, x, target), number(op, "beta", beta, 0)
     if not beta:
         return reduce(op, abs(x - target), reduction)
-    capped = _capped(error := x - target, beta)
+    capped = hardtanh(error := x - target, -beta, beta)
     return reduce(op, capped / beta * (error - capped / 2), reduction)
 
 

@@ -123,6 +123,7 @@ def test_ctc_loss_with_repeats_and_targets_that_are_empty_or_do_not_fit(torch, e
 
 @pytest.mark.parametrize("rows, columns", [(1, 1), (3, 7), (5, 16), (2, 33), (70, 131)])
 def test_kernels(kernels, rows, columns):
+    check_kernels(lambda x: F.hardtanh(x, -0.1, 0.7), normal(rows, columns))
     check_kernels(lambda x, w: F.rms_norm(x, columns, w, 0.01), normal(rows, columns), normal(columns))
     check_kernels(lambda x: F.interpolate(x, (9, 20), mode="bicubic"), normal(2, 3, rows, columns))
     targets, lengths = np.random.default_rng(0).integers(1, 5, (rows, columns // 3)), np.full(rows, columns)
@@ -153,6 +154,12 @@ def test_rms_norm_of_numbers_whose_squares_do_not_fit(either_path, size):
 def test_limits(f, values, slopes):
     close(f([-np.inf, np.inf, np.nan]), [*values, np.nan])
     close(gradient(f, [-np.inf, np.inf]), slopes)
+
+
+def test_slopes_at_the_kinks(either_path):
+    close(gradient(F.hardswish, [-3, 3]), [0, 1])
+    close(gradient(F.hardsigmoid, [-3, 3]), [0, 0])
+    close(gradient(lambda x: F.smooth_l1_loss(x, np.zeros(3), reduction="sum"), [-1, 1, np.inf]), [-1, 1, 1])
 
 
 LOGS = np.log(np.full((3, 1, 4), 0.25))

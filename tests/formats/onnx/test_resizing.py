@@ -93,5 +93,5 @@ def test_activations_by_name_keep_their_limits(f, tmp_path):
 
 
 def test_ctc_loss_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="has no ONNX form"):
+    with pytest.raises(ValueError, match="ctc_loss has no ONNX form"):
         onnx.export(lambda x: F.ctc_loss(x, [[1]], [3], [1]), tmp_path / "model.onnx", floats(3, 1, 2))

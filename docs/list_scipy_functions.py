@@ -14,7 +14,7 @@ from kaiten.core.table import FUNCTIONS, UFUNCS
 
 PAGE = Path(__file__).with_name("scipy-functions.md")
 RELEASE = "SciPy {}.{}".format(*scipy.__version__.split("."))
-PREDICATES = {"issparse"}  # stand-ins that have nothing to differentiate
+PREDICATES = "issparse", "isspmatrix"  # how the stand-ins start that have nothing to differentiate
 INTRODUCTION = f"""\
 # SciPy functions that have a derivative
 
@@ -38,7 +38,7 @@ def sections():
     for _, path, _ in pkgutil.walk_packages(kaiten.scipy.__path__, "kaiten.scipy."):
         if "._" not in path:
             ours, theirs = importlib.import_module(path), importlib.import_module(path.removeprefix("kaiten."))
-            names = sorted(set(ours.__all__) - PREDICATES, key=lambda name: (name.lower(), name))
+            names = sorted({n for n in ours.__all__ if not n.startswith(PREDICATES)}, key=lambda n: (n.lower(), n))
             found[path] = [name for name in names if has_rule(getattr(ours, name), getattr(theirs, name))]
     return {path: names for path, names in found.items() if names}
 

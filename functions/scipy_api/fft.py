@@ -27,6 +27,8 @@ TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 class Trigonometric(AlongAxis):
     """A cosine or sine transform. Each is an orthogonal one, apart from a scale and a factor of √2 at its ends."""
 
+    axis: int
+
     def __init__(self, transform: Any, kind: int, axis: int, norm: str | None, orthogonalize: bool) -> None:
         self.transform, self.kind, self.axis, self.norm, self.orthogonalize = transform, kind, axis, norm, orthogonalize
 
@@ -90,7 +92,7 @@ def _lengths(name: str, x: NdArray, s: Any, axes: Any) -> tuple[list[Any], tuple
 def _fourier(name: str) -> None:
     """Enter a transform along one axis, two and many. Only on its last axis is it other than the complex one."""
     last = getattr(np.fft, name)
-    others = np.fft.ifft if name.startswith("i") else np.fft.fft
+    others: Any = np.fft.ifft if name.startswith("i") else np.fft.fft
 
     def one(
         x: ArrayLike,

@@ -92,6 +92,13 @@ def test_an_unused_nan_point_spoils_no_other_gradient():
     close(gradient(lambda b: distance.cdist(x, b)[:-1], B), gradient(lambda b: distance.cdist(A, b), B))
 
 
+def test_an_empty_bin_spoils_no_other_gradient_of_jensenshannon():
+    p, q = np.array([0, 0, 1, 2, 3.0]), np.array([0, 1, 0, 3, 1.0])
+    slopes = gradient(lambda p: distance.jensenshannon(p, q), p)
+    one_sided = (distance.jensenshannon(p + 1e-8 * np.eye(5), [q], axis=1) - distance.jensenshannon(p, q)) / 1e-8
+    close(slopes, np.where([0, 1, 0, 0, 0], -np.inf, one_sided), 1e-6)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 def test_tables_with_no_pairs(metric):
     assert distance.cdist(tracked(A[:0]), B, metric).shape == (0, 4)

@@ -1,6 +1,7 @@
 """The metrics. Each compares `u` and `v` along their last axis, and broadcasts over the others."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -172,10 +173,18 @@ def cosine(u: Value, v: Value, w: ArrayLike | None = None) -> Any:
     return correlation(u, v, w, centered=False)
 
 
+def _shares(x: Value) -> Any:
+    """`x` over its sum. An empty bin has an infinite slope, which must not reach the others through that sum."""
+    total = x.sum(-1, keepdims=True)
+    return x / np.where(x == 0, constant(total), total)
+
+
 def _jensenshannon(p: Value, q: Value, log_base: Any = 1) -> Any:
-    p, q = p / p.sum(-1, keepdims=True), q / q.sum(-1, keepdims=True)
-    middle = (p + q) / 2
-    return Length()((sc.rel_entr(p, middle) + sc.rel_entr(q, middle)).sum(-1) / 2 / log_base, p - q)
+    p, q = _shares(p), _shares(q)
+    is_empty = (p == 0) & (q == 0)  # where the entropies' slopes are 0 / 0, and their sum grows by log(2)
+    a, b = np.where(is_empty, 1, p), np.where(is_empty, 1, q)
+    terms = np.where(is_empty, (p + q) * math.log(2), sc.rel_entr(a, (a + b) / 2) + sc.rel_entr(b, (a + b) / 2))
+    return Length()(terms.sum(-1) / 2 / log_base, p - q)
 
 
 METRICS["jensenshannon"] = lambda p, q: _jensenshannon(p, q)
@@ -183,6 +192,6 @@ METRICS["jensenshannon"] = lambda p, q: _jensenshannon(p, q)
 
 @implements(distance.jensenshannon)
 def jensenshannon(p: ArrayLike, q: ArrayLike, base: Any = None, *, axis: int = 0, keepdims: bool = False) -> Any:
-    pair = [np.moveaxis(x, axis, -1) for x in np.broadcast_arrays(real("jensenshannon", p), real("jensenshannon", q))]
-    y = _jensenshannon(*pair, 1 if base is None else np.log(base))
+    p, q = (np.moveaxis(x, axis, -1) for x in np.broadcast_arrays(real("jensenshannon", p), real("jensenshannon", q)))
+    y = _jensenshannon(p, q, 1 if base is None else np.log(base))
     return np.expand_dims(y, axis) if keepdims else y

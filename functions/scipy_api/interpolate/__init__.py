@@ -7,7 +7,6 @@ one of kaiten's interpolants in its place, which holds NdArrays and is written i
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,7 +35,7 @@ def _or_tracked(name: str) -> Any:
 class _Either:
     """Comes before a class of SciPy's. `_make` takes that class's arguments, and `_tracked` converts an instance."""
 
-    _make: ClassVar[Callable[..., Any]]
+    _make: ClassVar[Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return cls._make(*args, **kwargs) if _has_ndarray(args, kwargs) else super().__new__(cls)
@@ -45,7 +44,7 @@ class _Either:
 
 
 class PPoly(_Either, interpolate.PPoly):  # type: ignore[misc]
-    _make = Piecewise.checked
+    _make: ClassVar[Any] = Piecewise.checked
     integrate = _or_tracked("integrate")
 
     def _tracked(self) -> Piecewise:
@@ -53,19 +52,19 @@ class PPoly(_Either, interpolate.PPoly):  # type: ignore[misc]
 
 
 class CubicHermiteSpline(PPoly, interpolate.CubicHermiteSpline):  # type: ignore[misc]
-    _make = cubics.hermite
+    _make: ClassVar[Any] = cubics.hermite
 
 
 class CubicSpline(CubicHermiteSpline, interpolate.CubicSpline):  # type: ignore[misc]
-    _make = cubics.smoothest
+    _make: ClassVar[Any] = cubics.smoothest
 
 
 class PchipInterpolator(CubicHermiteSpline, interpolate.PchipInterpolator):  # type: ignore[misc]
-    _make = cubics.monotone
+    _make: ClassVar[Any] = cubics.monotone
 
 
 class Akima1DInterpolator(CubicHermiteSpline, interpolate.Akima1DInterpolator):  # type: ignore[misc]
-    _make = cubics.akima
+    _make: ClassVar[Any] = cubics.akima
 
 
 class BSpline(_Either, interpolate.BSpline):  # type: ignore[misc]

@@ -47,7 +47,7 @@ class SplineSolve(Op):
 
 @batch_rule.register
 def _one_system_for_all(op: SplineSolve, batch: Batch) -> Any:
-    size, n, count = batch.size, *batch.result.shape
+    size, (n, count) = batch.size, batch.result.shape
     if not any(batch.mapped[:2]):  # more right-hand sides
         y = op(*batch.xs[:2], batch.xs[2].swapaxes(0, 1).reshape(n, size * count))
         return y.reshape(n, size, count).swapaxes(0, 1)

@@ -225,7 +225,7 @@ class BasisSpline(Spline):
 
 
 def _end_conditions(given: Any, y: Value, k: int) -> list[tuple[int, Any]]:
-    pairs = [(NAMED_ENDS.get(given), 0.0)] if isinstance(given, str) else given or []
+    pairs: Any = [(NAMED_ENDS.get(given), 0.0)] if isinstance(given, str) else given or []
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 and pair[0] in range(k + 1) for pair in pairs):
         raise ValueError(
             f"make_interp_spline: an end of bc_type must be 'clamped', 'natural', None, or pairs of an order up to {k} "

@@ -126,14 +126,16 @@ class Grid:
         if method not in GRID_DEGREES:
             known = ", ".join(GRID_DEGREES)
             raise NoRuleError(f"RegularGridInterpolator: kaiten has no derivative with {method=}, only with {known}")
-        axes, c = [], self.values
+        axes: list[tuple[Any, int]] = []
+        c = self.values
         for axis, x in enumerate(self.grid):
             k = min(GRID_DEGREES[method], len(x) - 1) if method == "linear" else GRID_DEGREES[method]
             if k < 2:
                 axes.append((np.concatenate([x[:k], x, x[-1:]]), k))
             else:
                 spline = interpolating_spline(x, c, k, axis=axis, check_finite=False)
-                axes, c = [*axes, (spline.t, k)], np.moveaxis(spline.c, 0, axis)
+                axes.append((spline.t, k))
+                c = np.moveaxis(spline.c, 0, axis)
         return axes, c
 
     def coordinates(self, xi: Any) -> list[Any]:

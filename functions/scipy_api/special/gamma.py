@@ -26,7 +26,7 @@ def _polygamma(n: Any, x: Any) -> Any:
     return special.polygamma(n, x)
 
 
-polygamma = Special(_polygamma, "polygamma", n=None, x=lambda n, x: polygamma(n + 1, x))
+polygamma: Special = Special(_polygamma, "polygamma", n=None, x=lambda n, x: polygamma(n + 1, x))
 
 
 def _polygamma_gap(n: Any, a: Plain, b: Plain) -> Any:
@@ -43,7 +43,7 @@ def _polygamma_gap(n: Any, a: Plain, b: Plain) -> Any:
     return gap
 
 
-polygamma_gap = Special(
+polygamma_gap: Special = Special(
     _polygamma_gap,
     "polygamma gap",
     n=None,
@@ -117,7 +117,7 @@ implements(special.polygamma)(lambda n, x: polygamma(n, x))
 
 
 @implements(special.multigammaln)
-def multigammaln(a: ArrayLike, d: int) -> Any:
+def multigammaln(a: ArrayLike, d: float) -> Any:
     if isinstance(d, float) and d.is_integer():
         d = int(d)
     return _multigammaln(a, integer("multigammaln", "d", d, 1))
@@ -189,6 +189,6 @@ def _riemann_slope(x: Value) -> Any:
 
 
 riemann = Special(special.zeta, "Riemann zeta", only_real=True, x=_riemann_slope)
-hurwitz = Special(special.zeta, only_real=True, x=_hurwitz_slope, q=lambda x, q: -x * hurwitz(x + 1, q))
+hurwitz: Special = Special(special.zeta, only_real=True, x=_hurwitz_slope, q=lambda x, q: -x * hurwitz(x + 1, q))
 Special(sc.zetac, x=_riemann_slope)
 implements(special.zeta)(lambda x, q=None: riemann(x) if q is None else hurwitz(x, q))

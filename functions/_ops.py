@@ -1,6 +1,6 @@
 """The ops behind the public names, for the parts of kaiten that read a tape or a program."""
 
-from .activation.rectifiers import Gate, Prelu, Relu
+from .activation.rectifiers import Gate, Hardtanh, Prelu, Relu
 from .activation.smooth import Bnll, Gelu, Sigmoid, Softsign
 from .activation.softmax import LogSoftmax, Softmax
 from .convolution.ops import Conv2d
@@ -47,6 +47,7 @@ __all__ = [
     "Gate",
     "Gelu",
     "GetItem",
+    "Hardtanh",
     "Index",
     "Inv",
     "Linear",

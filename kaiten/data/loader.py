@@ -216,7 +216,7 @@ class DataLoader(Generic[T]):
             yield from apart(batches, seed, "worker", 0)
             return
         workers = self._idle.pop() if self._idle else Workers()
-        with Finally(lambda: workers in self._idle or workers.stop()):
+        with Finally(lambda: None if workers in self._idle else workers.stop()):
             for i in range(len(workers.members), self.num_workers):
                 worker = Worker(fetcher, i, self.num_workers, self.worker_init_fn)
                 workers.start(start_context(self.multiprocessing_context), worker)

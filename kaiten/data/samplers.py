@@ -99,7 +99,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         chances = self.weights / self.weights.sum()
-        return iter(generator(self.generator).choice(len(chances), len(self), self.replacement, chances).tolist())
+        yield from generator(self.generator).choice(len(chances), len(self), self.replacement, chances).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -163,7 +163,7 @@ class DistributedSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         total = len(self.dataset)
         order = generator(self.seed + self.epoch).permutation(total) if self.shuffle else np.arange(total)
-        return iter(np.resize(order, self.total_size)[self.rank :: self.num_replicas].tolist())
+        yield from np.resize(order, self.total_size)[self.rank :: self.num_replicas].tolist()
 
     def __len__(self) -> int:
         return self.num_samples

@@ -54,12 +54,12 @@ def seed_globals(*key: object) -> None:
 
 
 def _states() -> tuple[Any, ...]:
-    return get_rng_state(), np.random.get_bit_generator(), random.getstate()  # type: ignore[no-untyped-call, unused-ignore]
+    return get_rng_state(), np.random.get_bit_generator(), random.getstate()  # type: ignore[attr-defined, no-untyped-call, unused-ignore]
 
 
 def _restore(states: tuple[Any, ...]) -> None:
     set_rng_state(states[0])
-    np.random.set_bit_generator(states[1])  # type: ignore[no-untyped-call, unused-ignore]
+    np.random.set_bit_generator(states[1])  # type: ignore[attr-defined, no-untyped-call, unused-ignore]
     random.setstate(states[2])
 
 
@@ -70,7 +70,7 @@ def apart(items: Iterable[T], *key: object) -> Iterator[T]:
     """
 
     def seeded() -> Iterator[T]:
-        np.random.set_bit_generator(np.random.MT19937(0))  # type: ignore[no-untyped-call, unused-ignore]
+        np.random.set_bit_generator(np.random.MT19937(0))  # type: ignore[attr-defined, no-untyped-call, unused-ignore]
         seed_globals(*key)
         yield from items
 

@@ -146,7 +146,7 @@ def test_random_split(torch, lengths):
     assert list(itertools.chain(*parts)) == np.random.default_rng(5).permutation(23).tolist()
 
 
-@pytest.mark.parametrize(("count", "ranks", "drop_last"), itertools.product([1, 6, 7], [1, 3, 4], [False, True]))
+@pytest.mark.parametrize(("count", "ranks", "drop_last"), [*itertools.product([1, 6, 7], [1, 3, 4], [False, True])])
 def test_distributed_sampler(torch, count, ranks, drop_last):
     for rank in range(ranks):
         ours, theirs = (

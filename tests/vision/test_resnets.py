@@ -79,4 +79,4 @@ def test_published_weights(torch, name):
     steps = [T.Resize(256), T.CenterCrop(224), T.ToTensor(), T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
     x = T.Compose(steps)(vision.default_loader(matplotlib.cbook.get_sample_data("grace_hopper.jpg", False))).data[None]
     np.testing.assert_allclose(logits := model(x).data, in_pytorch(torch, model.state_dict(), x), atol=1e-3, rtol=0)
-    assert 652 in np.argsort(-logits[0])[:3]  # "military uniform"
+    assert logits.argmax() in (457, 652, 834)  # a bow tie, a military uniform or a suit

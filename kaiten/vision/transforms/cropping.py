@@ -43,7 +43,7 @@ def _pad(op: str, img: Any, padding: Any, fill: Any = 0, mode: Any = "constant")
         return img
     if mode == "constant" and is_picture(img):
         return pillow("ImageOps").expand(img, (left, top, right, bottom), fill_for(op, img, fill))
-    source = "edge" if mode == "constant" else mode
+    source: Any = "edge" if mode == "constant" else mode
     rows, columns = np.pad(np.arange(height), (top, bottom), source), np.pad(np.arange(width), (left, right), source)
     if is_picture(img):
         padded = img.crop((0, 0, len(columns), len(rows)))  # which has the mode and the palette

@@ -49,6 +49,7 @@ def pad(x: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float |
     x, widths = asarray(x), integers("pad", "pad", pad)
     choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
     fill = 0.0 if value is None else number("pad", "value", value) if value == value else np.nan
+    fill = int(value) if isinstance(value, int | np.integer) else fill  # a float would round a large one
     count = len(widths) // 2
     if len(widths) % 2 or count > x.ndim:
         raise ValueError(f"pad: needs two widths for each of the last axes of shape {x.shape}, got {widths}")
@@ -56,7 +57,9 @@ def pad(x: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float |
         raise ValueError(f"pad: mode {mode!r} with {widths} needs {count + 1} or {count + 2} axes, got shape {x.shape}")
     if mode != "constant" and fill:
         raise ValueError(f"pad: mode {mode!r} takes no value, got {value}")
-    if x.dtype.kind in "biu" and not (np.isfinite(fill) and np.array(fill).astype(x.dtype) == int(fill)):
+    if x.dtype.kind in "biu" and not (
+        -(2**63) <= fill < 2**64 and int(np.array(int(fill)).astype(x.dtype)) == int(fill)
+    ):
         raise ValueError(f"pad: an array of {x.dtype} cannot hold the value {value}")
     y, crops_first = x, mode in ("constant", "circular")
     for axis, before, after in zip(range(x.ndim - 1, -1, -1), widths[::2], widths[1::2]):
@@ -68,4 +71,4 @@ def pad(x: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float |
             y = _extended(_cropped(y, axis, before, after), axis, before, after, mode, fill)
         else:
             y = _cropped(_extended(y, axis, before, after, mode, fill), axis, before, after)
-    return y if max(widths, default=0) > 0 else y.copy()
+    return asarray(y) if max(widths, default=0) > 0 else y.copy()

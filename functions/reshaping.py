@@ -58,7 +58,7 @@ def pixel_shuffle(x: ArrayLike, upscale_factor: int) -> NdArray:
     x, r = asarray(x), integer("pixel_shuffle", "upscale_factor", upscale_factor, 1)
     if x.ndim < 3 or x.shape[-3] % r**2:
         raise ValueError(f"pixel_shuffle: a factor of {r} needs an input shaped (..., C * {r**2}, H, W), got {x.shape}")
-    c, h, w = x.shape[-3] // r**2, *x.shape[-2:]
+    c, h, w = x.shape[-3] // r**2, x.shape[-2], x.shape[-1]
     return _regrouped(x, (c, r, r, h, w), (0, 3, 1, 4, 2), (c, h * r, w * r))
 
 

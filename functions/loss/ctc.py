@@ -154,13 +154,13 @@ def ctc_loss(
     states = _states(targets if targets.ndim == 2 else _padded(targets, lengths), lengths, blank, classes)
 
     rows, numbers = np.arange(count), np.arange(states.shape[1])
-    scores = x.reshape(frames, count * classes).T[rows[:, None] * classes + states].mT
+    scores: Any = x.reshape(frames, count * classes).T[rows[:, None] * classes + states].mT
     is_inside = (np.arange(frames)[:, None] < times[:, None, None]) & (numbers <= 2 * lengths[:, None, None])
     scores = np.where(is_inside, scores, -np.inf).astype(np.float64)  # sums grow with T, and float32 would blur them
     sums = PathSums()(scores, states != states[:, np.maximum(numbers - 2, 0)])
     on_blank, on_label = sums[rows, times, 2 * lengths], sums[rows, times, 2 * lengths - 1]
     with errstate(invalid="ignore"):
-        losses = -np.logaddexp(on_blank, np.where(lengths > 0, on_label, -np.inf)).astype(x.dtype)
+        losses: Any = -np.logaddexp(on_blank, np.where(lengths > 0, on_label, -np.inf)).astype(x.dtype)
     losses = np.where(losses == np.inf, 0, losses) if zero_infinity else losses
     if reduction == "mean":
         losses = losses / np.maximum(lengths, 1).astype(x.dtype)

@@ -16,7 +16,7 @@ TINY_SQUARE = 1e-12  # which PyTorch adds to each squared norm in a cosine
 
 
 def _hinge(shortfall: Any) -> Any:
-    """`max(shortfall, 0)`. Unlike in a ReLU, the gradient passes at 0, so a tie with no margin is still pushed apart."""
+    """`max(shortfall, 0)`. Unlike in a ReLU, the gradient passes at 0, so a tie with no margin is pushed apart."""
     return np.where(shortfall < 0, 0, shortfall)
 
 

@@ -64,7 +64,7 @@ def smooth_l1_loss(x: ArrayLike, target: ArrayLike, *, reduction: str = "mean", 
     """`huber_loss` with `delta=beta`, over `beta`, so that its slope is 1 far out. At `beta=0` it is `l1_loss`."""
     op = "smooth_l1_loss"
     (x, target), beta = paired(op, x, target), number(op, "beta", beta, 0)
-    if not beta:
+    if beta < float(np.finfo(x.dtype).tiny):
         return reduce(op, abs(x - target), reduction)
     capped = hardtanh(error := x - target, -beta, beta)
     return reduce(op, capped / beta * (error - capped / 2), reduction)

@@ -41,7 +41,7 @@ def _on_sequences(kernel: Any, scores: Plain, skips: Plain, *sums: Plain) -> Pla
     """Gives the sums or, from those and their gradient, the gradient of the scores."""
     *others, frames, states = scores.shape
     shape = (*others, frames + 1, states)
-    if (skips.shape, skips.dtype) != ((*others, states), bool) or any((a.shape, a.dtype) != (shape, "d") for a in sums):
+    if [(a.shape, a.dtype.char) for a in (skips, *sums)] != [((*others, states), "?")] + [(shape, "d")] * len(sums):
         raise Declined
     y = empty(scores.shape if sums else shape, np.float64)
     first, *rest = (contiguous(a).reshape(-1, *a.shape[-2:]) for a in (scores, *sums, y))

@@ -162,6 +162,11 @@ def test_slopes_at_the_kinks(either_path):
     close(gradient(lambda x: F.smooth_l1_loss(x, np.zeros(3), reduction="sum"), [-1, 1, np.inf]), [-1, 1, 1])
 
 
+def test_padding_with_a_large_integer():
+    for value in 2**63 - 1, -(2**63):
+        assert F.pad([1], (0, 1), value=value).tolist() == [1, value]
+
+
 LOGS = np.log(np.full((3, 1, 4), 0.25))
 MISTAKES = {
     "nn.RMSNorm(5)(X)": r"RMSNorm.*\(3, 4\).*\(5,\)",
@@ -188,6 +193,7 @@ MISTAKES = {
     "nn.CTCLoss()(LOGS, [[1]], [3], [2])": "CTCLoss.*target_lengths.*1, got 2",
     "F.pad(X, (1, 1, 1))": r"pad.*\(3, 4\).*\(1, 1, 1\)",
     "F.pad(X, (1, 1), 'edge')": "pad.*mode.*edge",
+    "F.pad(np.uint8([1]), (1, 1), value=-1)": "pad.*uint8.*-1",
     "F.one_hot([0, 3], 3)": "one_hot.*3.*0 to 2",
     "F.one_hot([0.5])": "one_hot.*float64",
     "F.normalize(X, axis=2)": r"normalize.*2.*\(3, 4\)",

@@ -16,7 +16,6 @@ def _clip(s: Site, x: Any, *bounds: Any) -> Any:
 
 # A clip keeps an infinity from meeting a zero, and changes nothing else.
 _FORMS: dict[Any, Callable[[Site, Any, Any], Any]] = {
-    F.hardtanh: lambda s, x, a: _clip(s, x, a.min_val, a.max_val),
     F.hardsigmoid: lambda s, x, a: s.g.HardSigmoid(x, alpha=1 / 6, beta=0.5),
     F.hardswish: lambda s, x, a: s.g.HardSwish(_clip(s, x, -4, np.inf)),
     F.mish: lambda s, x, a: s.g.Mish(_clip(s, x, -200, np.inf)),
@@ -30,6 +29,11 @@ def _activation(s: Site, a: Any) -> Any:
     if s.dtype != np.float32 or sum(isinstance(value, Tensor) for value in vars(a).values()) > 1:
         return NotImplemented
     return _FORMS[s.op](s, s.g.cast(a.x, s.dtype), a)
+
+
+@converts(F._ops.Hardtanh)
+def _hardtanh(s: Site, x: Tensor) -> Any:
+    return _clip(s, x, s.setting(lambda op: op.low), s.setting(lambda op: op.high))
 
 
 @converts(F._ops.Softsign)

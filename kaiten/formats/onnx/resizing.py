@@ -85,8 +85,8 @@ def _resample(s: Site, x: Tensor) -> Any:
     terms = matrix.starts[:-1, None] + np.arange(np.diff(matrix.starts).max())
     weights = np.where(terms < matrix.starts[1:, None], matrix.weights.take(terms, mode="clip"), 0)
     cells = g.Gather(x, g.constant(matrix.sources.take(terms, mode="clip"), np.int64), axis=axis)
-    weights = g.cast(weights.reshape(*terms.shape, *[1] * (x.ndim - axis - 1)), s.dtype)
-    return g.ReduceSum(_weighed(s, cells, weights), g.integers([axis + 1]), keepdims=0)
+    shares = g.cast(weights.reshape(*terms.shape, *[1] * (x.ndim - axis - 1)), s.dtype)
+    return g.ReduceSum(_weighed(s, cells, shares), g.integers([axis + 1]), keepdims=0)
 
 
 @converts_by_name(F.grid_sample)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kaiten.core.array import NdArray
+from kaiten.core.function import Op
 from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import Size, choice, integer, same_dtype, sizes
 from kaiten.support.types import ArrayLike, Shape
@@ -78,7 +79,7 @@ def axes_over(op: str, lengths: Shape, kernel: Shape, stride: Size, padding: Siz
     return axes
 
 
-def _apply(op: Any, x: Any, weight: NdArray, *bias: NdArray) -> Any:
+def _apply(op: Op, x: Any, weight: NdArray, *bias: NdArray) -> NdArray:
     """The ops take a batch of images or volumes, so one sample becomes a batch, and a sequence an image of one row."""
     if x.ndim < weight.ndim:
         return _apply(op, x[None], weight, *bias)[0]
@@ -97,7 +98,7 @@ def _convolve(
     padding: Size | str,
     dilation: Size,
     groups: int,
-) -> Any:
+) -> NdArray:
     x, weight, bias = same_dtype(op, x, weight, bias)
     groups = _check_shapes(op, rank, x, weight, bias, groups, transposed=False)
     axes = axes_over(op, x.shape[-rank:], weight.shape[2:], stride, padding, dilation)
@@ -167,7 +168,7 @@ def _stamp(
     output_padding: Size,
     groups: int,
     dilation: Size,
-) -> Any:
+) -> NdArray:
     x, weight, bias = same_dtype(op, x, weight, bias)
     groups = _check_shapes(op, rank, x, weight, bias, groups, transposed=True)
     strides, dilations = sizes(op, "stride", stride, 1, rank), sizes(op, "dilation", dilation, 1, rank)

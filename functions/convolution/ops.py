@@ -24,7 +24,7 @@ class _Convolution(Bilinear):
 
     @property
     def name(self) -> str:
-        return type(self).__name__.replace("2d", f"{len(self.geometry.axes)}d")
+        return super().name.replace("2d", f"{len(self.geometry.axes)}d")
 
     def run(self, reference: Any, images: Plain, *others: Any) -> Any:
         cost = self.geometry.multiply_adds(len(images)) / MULTIPLY_ADDS_PER_COST

@@ -12,18 +12,18 @@ from kaiten.support.types import Plain
 from .geometry import Geometry
 
 
-def _taps(geometry: Geometry) -> Iterator[tuple[slice, ...]]:
+def _taps(geometry: Geometry) -> Iterator[Any]:
     """For each cell of the kernel, the slices of the padded input that it meets."""
     slices = [
         [slice(o + a.before, o + a.before + (a.outputs - 1) * a.stride + 1, a.stride) for o in a.offsets]
         for a in geometry.axes
     ]
-    return itertools.product(*slices)
+    return itertools.product([...], *slices)
 
 
 def _padded_zeros(batch: int, geometry: Geometry, dtype: Any) -> tuple[Plain, Plain]:
     """A blank padded input, and the view of it that leaves the padding out."""
-    padded = np.zeros((batch, geometry.channels, *[a.before + a.length + a.after for a in geometry.axes]), dtype)
+    padded: Any = np.zeros((batch, geometry.channels, *[a.before + a.length + a.after for a in geometry.axes]), dtype)
     return padded, padded[..., *[slice(a.before, a.before + a.length) for a in geometry.axes]]
 
 
@@ -34,7 +34,7 @@ def im2col(x: Plain, geometry: Geometry) -> Plain:
     taps, outputs = math.prod(geometry.kernel), geometry.outputs
     windows = np.empty((len(x), geometry.channels, taps, *outputs), x.dtype)
     for tap, cells in enumerate(_taps(geometry)):
-        windows[:, :, tap] = padded[..., *cells]
+        windows[:, :, tap] = padded[cells]
     return windows.reshape(len(x), geometry.groups, geometry.channels // geometry.groups * taps, math.prod(outputs))
 
 
@@ -43,7 +43,7 @@ def col2im(windows: Plain, geometry: Geometry) -> Plain:
     padded, inside = _padded_zeros(len(windows), geometry, windows.dtype)
     windows = windows.reshape(len(windows), geometry.channels, math.prod(geometry.kernel), *geometry.outputs)
     for tap, cells in enumerate(_taps(geometry)):
-        padded[..., *cells] += windows[:, :, tap]
+        padded[cells] += windows[:, :, tap]
     return inside.copy()
 
 

@@ -126,7 +126,7 @@ def _unpool(
     stride: Size | None,
     padding: Size,
     output_size: Sequence[int] | None,
-) -> Any:
+) -> NdArray:
     images, indices, shape = Images(op, x, rank), asarray(indices), np.shape(x)
     if indices.shape != shape:
         raise ValueError(f"{op}: the input has shape {shape}, but the indices have shape {indices.shape}")
@@ -144,4 +144,4 @@ def _unpool(
     y: Any = np.zeros_like(images.x, order="C", shape=(*flat[:2], math.prod(size)))
     n, c = np.ogrid[: flat[0], : flat[1]]
     y[n[..., None], c[..., None], cells] = images.x.reshape(flat)
-    return y.reshape(*shape[:-rank], *size)
+    return asarray(y.reshape(*shape[:-rank], *size))

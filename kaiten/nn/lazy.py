@@ -26,7 +26,7 @@ class Unsized(NdArray):
 
     data = property(_refuse, vars(NdArray.__base__)["data"].fset)
     size = property(_refuse)
-    register_hook = __setitem__ = _refuse
+    register_hook = __setitem__ = _refuse  # type: ignore[assignment]
 
     def __reduce__(self) -> Any:
         return _unsized, (isinstance(self, Parameter), self.dtype, self.requires_grad)
@@ -69,7 +69,7 @@ class Lazy(Module):
 
     def _ordinary(self, size: int) -> Module:
         """A new layer of the kind that this one turns into."""
-        kind = next(cls for cls in type(self).__mro__ if not issubclass(cls, Lazy))
+        kind: Any = next(cls for cls in type(self).__mro__ if not issubclass(cls, Lazy))
         return kind(size, *self._deferred[0], **self._deferred[1])  # type: ignore[no-any-return]
 
     def _draft(self, size: int) -> Module:

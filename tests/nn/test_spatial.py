@@ -153,6 +153,12 @@ def test_a_compiled_network_of_volumes_trains_and_predicts_as_it_does_eagerly(ke
         close(got, expected, 1e-4)
 
 
+def test_an_op_is_named_for_its_rank():
+    for rank in 2, 3:
+        program = kt.trace(getattr(nn, f"Conv{rank}d")(1, 1, 1), np.ones((1,) * (rank + 2), np.float32))
+        assert program.steps[-1].parts[-1].name == f"conv{rank}d"
+
+
 def test_multiply_adds_are_counted():
     rows = kt.summary(nn.Sequential(nn.Conv3d(2, 3, 2), nn.ConvTranspose3d(3, 5, 2)), np.zeros((1, 2, 3, 3, 3))).rows
     assert [row[4] for row in rows] == [8 * 2 * 3 * 8, 8 * 3 * 5 * 8]

@@ -1,14 +1,36 @@
 """PyTorch's names and meanings, over kaiten's tape: `import kaiten.torch as torch`."""
 
-from . import _creation, _gradients, _operators, _subscripts, nn  # noqa: F401  (the tables fill themselves)
+from math import e, inf, nan, pi
+
+from . import (  # noqa: F401  (the tables fill themselves)
+    _compiling,
+    _conversions,
+    _creation,
+    _files,
+    _gradients,
+    _joining,
+    _operators,
+    _pointwise,
+    _products,
+    _random,
+    _reductions,
+    _shapes,
+    _subscripts,
+    nn,
+)
+from ._devices import LAYOUTS as _LAYOUTS
 from ._devices import device
 from ._dtypes import DTYPES as _DTYPES
 from ._dtypes import dtype
+from ._generators import SEEDING as _SEEDING
 from ._installing import install
+from ._paths import missing as _missing
 from ._tables import FUNCTIONS as _FUNCTIONS
-from ._tables import missing as _missing
 from ._tensor import Size, Tensor
 
-__all__ = ["Size", "Tensor", "device", "dtype", "install", "nn", *_DTYPES, *_FUNCTIONS]
+newaxis = None
+
+_TABLES = _DTYPES | _LAYOUTS | _SEEDING | _conversions.TYPES | _FUNCTIONS
+__all__ = ["Size", "Tensor", "device", "dtype", "e", "inf", "install", "nan", "newaxis", "nn", "pi", *_TABLES]
 __getattr__ = _missing(__name__)
-globals().update(_DTYPES | _FUNCTIONS)
+globals().update(_TABLES)

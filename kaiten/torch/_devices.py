@@ -42,3 +42,21 @@ CPU = device("cpu")
 def check_device(wanted: Any) -> None:
     if wanted is not None and wanted is not CPU and device(wanted).type != "cpu":
         raise RuntimeError(f"kaiten.torch has only the device 'cpu', and not '{device(wanted)}'")
+
+
+class Named(str):
+    """A layout or a memory format, which prints as PyTorch's does."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
+LAYOUTS = {
+    name: Named(f"torch.{name}")
+    for name in ("strided", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
+}
+
+
+def check_layout(wanted: Any) -> None:
+    if wanted not in (None, "torch.strided"):
+        raise NotImplementedError(f"kaiten.torch has only the layout torch.strided, and not {wanted}")

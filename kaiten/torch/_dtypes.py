@@ -106,3 +106,8 @@ def promoted(*operands: Any, floating: bool = False) -> list[Any]:
 def as_float(x: NdArray) -> NdArray:
     """`x`, or if it holds integers, those in the default dtype."""
     return x if x.dtype.kind in "fc" else x.astype(_default)
+
+
+def can_cast(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    """Whether a result may be stored so: never in a lower kind."""
+    return _RANKS[source.kind] <= _RANKS[target.kind]

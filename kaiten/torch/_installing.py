@@ -29,7 +29,11 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return ModuleSpec(name, self, loader_state=module, is_package=hasattr(module, "__path__"))
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = module.__spec__.loader_state  # type: ignore[union-attr]
+        home = sys.modules[module.__name__] = module.__spec__.loader_state  # type: ignore[union-attr]
+        # Were Python to load such a child, it would put it in the place of its parent's function of the same name.
+        for name, member in [*vars(home).items()]:
+            if (child := sys.modules.get(f"{home.__name__}.{name}")) is not None and child is not member:
+                sys.modules[f"{module.__name__}.{name}"] = child
 
 
 _FINDER = _Finder()

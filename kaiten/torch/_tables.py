@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 from ..support.interrupts import quietly
+from ._paths import missing as missing
 from ._tensor import Tensor, box, unbox
 from ._writing import overwrite, store
 
@@ -96,12 +97,3 @@ def offer(*synonyms: str, function: bool = True, method: bool = True, in_place: 
         return f
 
     return register
-
-
-def missing(module: str) -> Callable[[str], NoReturn]:
-    """A `__getattr__` for one of the mirror's modules."""
-
-    def refuse(name: str) -> NoReturn:
-        raise AttributeError(f"{module} has no {name!r}: kaiten mirrors only a part of PyTorch", name=name)
-
-    return refuse

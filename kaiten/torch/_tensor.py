@@ -13,12 +13,13 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ..core.access import unwrap
-from ..core.array import NdArray, array, asarray, wrap
-from ..core.interpreter import mode
+from ..core.array import NdArray, asarray
 from ..core.recording import is_grad_enabled
+from ..numpy._constructors import fillable
 from ..support.trees import Box
-from ._devices import CPU
+from ._devices import CPU, check_device
 from ._dtypes import FROM_NUMPY, default_float, dtype
+from ._nested import from_data
 
 _blank = object.__new__
 
@@ -49,14 +50,10 @@ class Tensor(Box):
     is_cpu = True
     is_cuda = is_meta = is_mps = is_xpu = is_sparse = is_quantized = is_nested = False
 
-    def __init__(self, *given: Any) -> None:
-        if len(given) == 1 and isinstance(given[0], Tensor | NdArray):
-            self._x = asarray(unbox(given[0]))[...]
-        elif len(given) == 1 and not isinstance(given[0], int | np.integer | Size):
-            self._x = array(unbox(given[0]), default_float()).detach().copy()
-        else:
-            shape = given[0] if given and isinstance(given[0], Size) else given or (0,)
-            self._x = fresh(np.zeros(shape, default_float()))
+    def __init__(self, *given: Any, device: Any = None) -> None:
+        check_device(device)
+        is_alias = len(given) == 1 and isinstance(given[0], Tensor | NdArray)
+        self._x = asarray(unbox(given[0]))[...] if is_alias else sized_or_filled(given, default_float())
 
     def __init_subclass__(cls) -> None:
         if {"__torch_function__", "__torch_dispatch__"} & vars(cls).keys():
@@ -168,7 +165,18 @@ def _rebuild(cls: type[Tensor], x: NdArray) -> Tensor:
 
 def fresh(data: Any) -> NdArray:
     """An NdArray for a new plain array. A recording must make it anew at each replay, since it may be written to."""
-    return array(data) if mode.get().follows_values else wrap(data)
+    return fillable(np.asarray(data))
+
+
+def sized_or_filled(given: tuple[Any, ...], dtype: np.dtype[Any]) -> NdArray:
+    """What the arguments of `Tensor(...)`, `LongTensor(...)` or `x.new(...)` stand for: a shape, or the numbers."""
+    if len(given) != 1 or isinstance(given[0], int | np.integer | Size):
+        return fresh(np.zeros(given[0] if given and isinstance(given[0], Size) else given or (0,), dtype))
+    if isinstance(given[0], Tensor | np.ndarray):
+        return asarray(unbox(given[0]), dtype)[...]
+    if isinstance(given[0], float):
+        raise TypeError(f"a tensor's constructor needs sizes or a sequence, got {given[0]}; use torch.tensor")
+    return from_data(given[0], dtype)
 
 
 def box(result: Any) -> Any:

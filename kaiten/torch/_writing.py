@@ -12,6 +12,7 @@ from ..core import views
 from ..core.access import as_scalar, has_views, maker, unwrap
 from ..core.array import NdArray
 from ..core.recording import is_grad_enabled, no_grad
+from ._dtypes import can_cast
 from ._tensor import Tensor, box
 
 # kaiten lays some results out otherwise than PyTorch does, so `view` may have to copy. These are the owners of the
@@ -73,7 +74,7 @@ def overwrite(tensor: Tensor, result: NdArray, name: str) -> Tensor:
     if new.shape != old.shape:
         raise RuntimeError(f"{name}: a result of shape {new.shape} does not fit a tensor of shape {old.shape}")
     if new.dtype != old.dtype:
-        if not np.can_cast(new.dtype, old.dtype, "same_kind") and not {new.dtype.kind, old.dtype.kind} <= {"i", "u"}:
+        if not can_cast(new.dtype, old.dtype):
             raise RuntimeError(f"{name}: a result of {new.dtype} cannot be stored in a tensor of {old.dtype}")
         result = result.astype(old.dtype)
     # Where nothing but this box can see the old memory, it is enough to change the box. That spares three copies.

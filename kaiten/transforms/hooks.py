@@ -21,6 +21,7 @@ from ..core.kinds import Routing
 from ..core.sums import conjugate
 from ..core.table import METHODS, provides
 from ..core.tape import Call, clock
+from ..support.interrupts import uninterrupted
 from ..support.trees import leaves, map_leaves
 from ..support.types import ArrayLike, Plain, Value
 from .batching import Batch, Batching, batch_rule
@@ -101,14 +102,21 @@ def _register(x: NdArray, hook: Callable[[Any], Any]) -> RemovableHandle:
 @provides("set data")
 def _set_data(x: NdArray, value: ArrayLike, assign: Callable[..., None] = METHODS["set data"]) -> None:
     """Data of another shape or dtype starts a new tape, to which a leaf's hooks go along, even if it is frozen."""
-    leaf = leaf_of(x)
-    assign(x, value)
-    if getattr(leaf, "hooks", ()) and leaf_of(x) is not leaf and x.dtype.kind in "fc":
-        was_tracked, x.requires_grad = x.requires_grad, True
-        for hook in leaf.hooks:  # type: ignore[union-attr]
-            hook.ndim = x.ndim
-            hook.hang_on(last_maker(x))
-        x.requires_grad = was_tracked
+    hooks = getattr(leaf := leaf_of(x), "hooks", ())
+    if not hooks:
+        assign(x, value)
+        return
+
+    def move() -> None:
+        assign(x, value)
+        if leaf_of(x) is not leaf and x.dtype.kind in "fc":
+            was_tracked, x.requires_grad = x.requires_grad, True
+            for hook in hooks:
+                hook.ndim = x.ndim
+                hook.hang_on(last_maker(x))
+            x.requires_grad = was_tracked
+
+    uninterrupted(move)
 
 
 def any_hooked(calls: Iterable[Call]) -> bool:

@@ -56,7 +56,7 @@ PRYING_FIELD = re.compile(r"\{[^}:!]*([.%{]|$)")  # as in "{0.gain}", or in a pi
 LOOPHOLES = {"__globals__", "__builtins__", "__subclasses__", "__annotations__", "gi_frame", "tb_frame"}
 # What libraries read on the code's behalf. The last two are those of an event that is given to `solve_ivp`.
 READ_BY_LIBRARIES = {"training", "keys", "__wrapped__", "optimizer", "dtype", "_make", "terminal", "direction"}
-READ_BY_LIBRARIES |= {"_hooks", "_registered_module_hooks"}  # so that a hook which is added after a recording is seen
+READ_BY_LIBRARIES |= {"_registered_module_hooks"}  # so that a hook which is added after a recording is seen
 READING_SETTINGS = {"get_lr", "get_last_lr"}  # these read an optimizer's `param_groups`
 
 # Classes that read their instances' attributes only in methods that must be called by name, such as `parameters`.

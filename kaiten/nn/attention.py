@@ -101,9 +101,9 @@ class MultiheadAttention(Module):
         # An input that serves twice is flattened once, which for (L, N, E) takes a copy.
         rows = {id(x): x for x in inputs}
         rows = {key: x.reshape(x.shape[0] * x.shape[1], x.shape[2]) for key, x in rows.items()}
-        heads = []
+        heads: list[NdArray] = []
         for x, weight, bias, extra in zip(inputs, weights, biases, self._extras()):
-            y = F.linear(rows[id(x)], weight, bias).reshape(*x.shape[:2], self.num_heads, self.head_dim)
+            y: Any = F.linear(rows[id(x)], weight, bias).reshape(*x.shape[:2], self.num_heads, self.head_dim)
             more: list[Any] = [] if extra is None else [extra.reshape(y.shape[2:])]
             more += [y.dtype.type(0)] if self.add_zero_attn and heads else []
             if more:

@@ -145,7 +145,8 @@ class _Entries(Module):
         return ((name.removeprefix("_entries."), member) for name, member in super()._members())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._entries)
+        entries: Iterable[Any] = self._entries
+        return iter(entries)
 
     def __len__(self) -> int:
         return len(self._entries)

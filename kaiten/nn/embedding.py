@@ -62,7 +62,7 @@ class Embedding(Module):
         """A layer with a copy of `embeddings` for its table, which by default is not trained."""
         if len(shape := asarray(embeddings).shape) != 2:
             raise ValueError(f"Embedding.from_pretrained: needs a matrix, got shape {shape}")
-        return cls(*shape, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
+        return cls(shape[0], shape[1], padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
 
     def _drawn(self) -> Any:
         table = generator().standard_normal((self.num_embeddings, self.embedding_dim), np.float32)

@@ -50,7 +50,7 @@ class _Gated(Module):
         if self.state_parts == 2:
             return F.lstm(x, state, *weights)
         options = {"nonlinearity": vars(self)["nonlinearity"]} if self.gates == 1 else {}
-        y, h = (F.rnn if options else F.gru)(x, state and state[0], *weights, **options)  # type: ignore[operator]
+        y, h = (F.rnn if options else F.gru)(x, state and state[0], *weights, **options)
         return y, (h,)
 
 
@@ -63,9 +63,9 @@ class _Padding:
     """Where the sequences of a batch end. All start at the first step, so their padding comes too late to matter."""
 
     def __init__(self, real: Plain) -> None:
-        steps, samples = np.indices(real.shape, sparse=True)
+        steps, samples = np.arange(len(real))[:, None], np.arange(real.shape[1])
         lengths = real.sum(0)
-        self.real, self.last = real, (lengths - 1, samples[0])
+        self.real, self.last = real, (lengths - 1, samples)
         self.mirror = np.where(real, lengths - 1 - steps, steps) * real.shape[1] + samples
 
     def reversed(self, x: NdArray) -> NdArray:

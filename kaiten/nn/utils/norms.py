@@ -20,7 +20,7 @@ class WeightNorm(Module):
     """`g * v / |v|`, with one norm for each index along `axis`. As in PyTorch, -1 is like None: one norm for all."""
 
     def __init__(self, weight: NdArray, axis: int | None) -> None:
-        self.axis = None if axis in (None, -1) else axis_of("weight_norm", axis, weight.shape)  # type: ignore[arg-type]
+        self.axis = None if axis in (None, -1) else axis_of("weight_norm", axis, weight.shape)
 
     def norm(self, v: NdArray) -> Any:
         others = tuple(axis for axis in range(v.ndim) if axis != self.axis)
@@ -49,7 +49,7 @@ class SpectralNorm(Module):
         self.axis, self.eps = axis_of(op, axis, weight.shape), number(op, "eps", eps, 0)
         self.n_power_iterations = integer(op, "n_power_iterations", n_power_iterations, 1)
 
-    def matrix(self, weight: NdArray) -> Any:
+    def matrix(self, weight: Any) -> Any:
         return np.moveaxis(weight, self.axis, 0).reshape(weight.shape[self.axis], -1)
 
     def first_vectors(self, weight: NdArray) -> list[Plain]:
@@ -68,7 +68,7 @@ class SpectralNorm(Module):
 
     def forward(self, weight: NdArray) -> Any:
         if weight.ndim == 1:
-            return weight / np.linalg.norm(weight).clip(self.eps)  # type: ignore[attr-defined]
+            return weight / np.linalg.norm(weight).clip(self.eps)
         return self.divided(weight, self._u, self._v, self.n_power_iterations * self.training, u_first=True)
 
 

@@ -53,11 +53,11 @@ class Deriving(Module):
 
 
 @functools.cache
-def _deriving(kind: type[Module]) -> type[Module]:
+def _deriving(kind: Any) -> type[Module]:
     return type(kind.__name__, (Deriving, kind), {"__module__": kind.__module__, "__doc__": kind.__doc__})
 
 
-def _blank(kind: type[Module]) -> Module:
+def _blank(kind: type) -> Module:
     """Pickles call this by name."""
     return object.__new__(_deriving(kind))
 
@@ -81,7 +81,7 @@ def derive(module: Any, name: str, recipe: Recipe) -> None:
     del vars(module)[name]
     vars(module)["_derived"] = {**vars(module).get("_derived", {}), name: recipe}
     if not isinstance(module, Deriving):
-        module.__class__ = _deriving(type(module))
+        module.__class__ = _deriving(module.__class__)
 
 
 def settle(module: Any, name: str, weight: Parameter) -> None:

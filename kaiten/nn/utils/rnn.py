@@ -37,7 +37,7 @@ def real_steps(sequence: PackedSequence) -> Plain:
             f"PackedSequence: batch_sizes must be positive integers that never rise and that add up to the rows of "
             f"data {np.shape(sequence.data)}, got {sizes}"
         )
-    return np.arange(sizes[0]) < sizes[:, None]  # type: ignore[no-any-return]
+    return np.arange(sizes[0]) < sizes[:, None]
 
 
 def orders(sequence: PackedSequence) -> tuple[Any, Any]:
@@ -47,7 +47,7 @@ def orders(sequence: PackedSequence) -> tuple[Any, Any]:
     return (order := np.asarray(plain(sequence.sorted_indices))), np.argsort(order)
 
 
-def row_numbers(real: Plain) -> Plain:
+def row_numbers(real: Plain) -> Any:
     """For each step, its row in the packed data. Padding has the number after the last."""
     return np.where(real, real.cumsum().reshape(real.shape) - 1, real.sum())
 

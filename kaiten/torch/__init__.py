@@ -6,11 +6,15 @@ from . import (  # noqa: F401  (the tables fill themselves)
     _compiling,
     _conversions,
     _creation,
+    _diagonals,
     _files,
     _gradients,
     _joining,
+    _memory,
     _operators,
+    _picking,
     _pointwise,
+    _printing,
     _products,
     _random,
     _reductions,
@@ -23,6 +27,7 @@ from ._devices import device
 from ._dtypes import DTYPES as _DTYPES
 from ._dtypes import dtype
 from ._generators import SEEDING as _SEEDING
+from ._hardware import VERSION as __version__  # noqa: F401
 from ._installing import install
 from ._paths import missing as _missing
 from ._tables import FUNCTIONS as _FUNCTIONS

@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from ..support.on_import import on_import
+
 _HOMES = {"torch": "kaiten.torch", "torchvision": "kaiten.torch.vision"}
 
 
@@ -46,3 +48,15 @@ def install() -> None:
             raise RuntimeError(f"install: the real {name} is already imported; call this first, in a new process")
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+        on_import("multiprocessing.spawn")(_pass_on)
+
+
+class _Installs:
+    def __reduce__(self) -> Any:
+        return install, ()
+
+
+def _pass_on(spawn: Any) -> None:
+    """A worker that `multiprocessing` spawns imports the script again. First it unpickles these data."""
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: prepare(name) | {"kaiten.torch": _Installs()}

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.access import has_views, unwrap
 from ..core.array import NdArray, asarray
 from ..core.interpreter import mode
+from ..core.views import is_detached
 from ._tables import enter, reraise
 from ._tensor import Tensor, box, unbox
 from ._writing import assign
@@ -39,6 +41,12 @@ def _is_single(part: Any) -> bool:
 
 def _keys(key: Any, ndim: int) -> tuple[Any, Any]:
     """Two of NumPy's keys that, in turn, pick what PyTorch's does. The first is None unless it is needed."""
+    if (kind := type(key)) is slice or (kind is int and ndim > 1):
+        return None, key
+    if kind is tuple and _BASIC.issuperset(map(type, key)):
+        return None, key if len(key) < ndim or ... in key else (*key, ...)
+    if kind is Tensor and unwrap(key._x).ndim and unwrap(key._x).dtype.kind in "ib":
+        return None, key._x
     is_tuple = isinstance(key, tuple) or (
         isinstance(key, list) and len(key) < 32 and not all(isinstance(part, int | np.generic) for part in key)
     )
@@ -54,8 +62,12 @@ def _keys(key: Any, ndim: int) -> tuple[Any, Any]:
 
 
 def __getitem__(self: Tensor, key: Any) -> Any:
-    first, second = _keys(key, self._x.ndim)
-    return box((self._x if first is None else self._x[first])[second])
+    x = self._x
+    first, second = _keys(key, unwrap(x).ndim)
+    picked = box((x if first is None else x[first])[second])
+    if is_detached(x) and first is None and has_views(picked._x):
+        picked._origin = self, second, picked._x
+    return picked
 
 
 def __setitem__(self: Tensor, key: Any, value: Any) -> None:

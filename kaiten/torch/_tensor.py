@@ -44,6 +44,11 @@ class Size(tuple[int, ...]):
 class Tensor(Box):
     """An NdArray with PyTorch's meanings. `Tensor(2, 3)` has that shape and `Tensor([2, 3])` those numbers."""
 
+    __module__ = "kaiten.torch"
+    __slots__ = ("__dict__", "__weakref__", "_origin")
+
+    _origin: Any  # only for a slice of a detached tensor: that tensor, the key, and what it picked
+
     __array_priority__ = 1000  # so that NumPy leaves `array * tensor` to the tensor
 
     device = CPU

@@ -37,7 +37,7 @@ def _holders(tensor: Tensor) -> int:
 _ALONE = _holders(box(np.zeros(1)))
 
 
-def _check_writable(tensor: Tensor, name: str) -> None:
+def check_writable(tensor: Tensor, name: str) -> None:
     if is_grad_enabled() and (call := maker(tensor._x)) is not None and not call.parents:
         raise RuntimeError(
             f"{name}: a leaf tensor that requires grad is being changed in place; do that under torch.no_grad()"
@@ -51,7 +51,7 @@ def _check_writable(tensor: Tensor, name: str) -> None:
 
 def assign(tensor: Tensor, key: Any, value: Any, name: str) -> Tensor:
     """`tensor[key] = value`, for a key and a value as kaiten takes them."""
-    _check_writable(tensor, name)
+    check_writable(tensor, name)
     x = as_scalar(tensor._x, False)
     if isinstance(value, NdArray) and value.dtype != x.dtype:
         value = value.astype(x.dtype)
@@ -61,6 +61,13 @@ def assign(tensor: Tensor, key: Any, value: Any, name: str) -> Tensor:
         with no_grad():
             x[key] = value
         tensor._x = changed
+    elif views.must_record(x, value) and (origin := getattr(tensor, "_origin", None)):  # as in `h.detach()[0].add_(y)`
+        changed = x.copy("K")
+        changed[key] = value
+        source, where, picked = origin
+        if picked is not x:
+            raise RuntimeError(f"{name}: cannot record a write to a reshaped part of a detached tensor; clone() it")
+        tensor._x, tensor._origin = assign(source, where, changed, name)._x[where], None
     else:
         x[key] = value
     return tensor

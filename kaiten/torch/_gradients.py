@@ -8,6 +8,7 @@ from ..core import views
 from ..core.access import maker, unwrap
 from ..core.array import NdArray
 from ..core.recording import no_grad, recording
+from . import _modes  # noqa: F401
 from ._tables import enter, offer
 from ._tensor import Tensor, box, lacks, unbox
 

@@ -11,7 +11,7 @@ from kaiten.core.interpreter import Interpreter, under
 from kaiten.core.kinds import Elementwise
 from kaiten.guards.arguments import axes_of, axis_of
 from kaiten.support.interrupts import errstate
-from kaiten.support.types import ArrayLike, Axes
+from kaiten.support.types import ArrayLike
 from kaiten.transforms.looping import MappedError
 
 from ..operators.conversion import fillable
@@ -33,7 +33,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: NdArray, *args:
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Callable[..., Any], a: NdArray, axes: Axes) -> Any:
+def apply_over_axes(func: Callable[..., Any], a: NdArray, axes: Any) -> Any:
     y: Any = a
     for axis in np.atleast_1d(axes).tolist():
         (axis,) = axes_of("apply_over_axes", axis, a.shape)

@@ -48,7 +48,7 @@ def unwrap_(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: ArrayL
     if np.result_type(x, turn).kind != "f":
         raise NoRuleError("kaiten has a derivative only for real floats")
     steps, half = diff(constant(x), axis=axis), turn / 2
-    wrapped = (steps + half) % turn - half
+    wrapped: Any = (steps + half) % turn - half
     wrapped = np.where((wrapped == -half) & (steps > 0), -wrapped, wrapped)
     jumps = np.where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
     return asarray(x + np.cumulative_sum(jumps, axis=axis, include_initial=x.shape[axis] > 0), np.result_type(x, turn))

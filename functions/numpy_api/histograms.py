@@ -14,6 +14,7 @@ from kaiten.support.trees import map_leaves
 from kaiten.support.types import ArrayLike, Plain
 
 from ..operators.dispatch import RAGGED, NoRuleError, implements
+from .calculus import linspace
 
 
 @implements(np.bincount)
@@ -30,12 +31,12 @@ def bincount(x: ArrayLike, weights: ArrayLike = None, minlength: int = 0) -> Any
 
 def _moving(edges: Plain, samples: NdArray, bins: Any, limits: Any) -> Any:
     """NumPy's `edges`, with the derivative of what they were chosen from."""
-    if np.ndim(bins) if not isinstance(bins, list | tuple) else True:
+    if isinstance(bins, list | tuple) or np.ndim(bins):
         return asarray(bins)
     if limits is None and not samples.size:
         return asarray(edges)
-    ends = (samples.min(), samples.max()) if limits is None else map(asarray, limits)
-    line = asarray(np.linspace(*ends, len(edges)), edges.dtype)
+    low, high = (samples.min(), samples.max()) if limits is None else map(asarray, limits)
+    line = asarray(linspace(low, high, len(edges)), edges.dtype)
     return edges + (line - constant(line))
 
 

@@ -17,7 +17,7 @@ from kaiten.transforms.batching import batch_rule
 from ..operators.dispatch import NoRuleError, implements
 from ..operators.indexing import Index, Patch
 from .joining import along
-from .shapes import outline
+from .shapes import moveaxis, outline
 
 
 def numbered(x: NdArray) -> Plain:
@@ -149,7 +149,7 @@ def sliding_window_view(
     np.lib.stride_tricks.sliding_window_view(outline(x), window_shape, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else [k % x.ndim for k in np.ravel(axis).tolist()]
     for size, k in zip(np.ravel(window_shape).tolist(), axes):
-        x = np.moveaxis(SlidingWindows(size)(np.moveaxis(x, k, -1)), -2, k)
+        x = moveaxis(SlidingWindows(size)(moveaxis(x, k, -1)), -2, k)
     return x
 
 

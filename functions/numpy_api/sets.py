@@ -23,9 +23,9 @@ def floats(*arrays: ArrayLike) -> list[NdArray]:
 @implements(np.unique)
 def unique(
     ar: NdArray,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
     axis: int | None = None,
     **options: Any,
 ) -> Any:

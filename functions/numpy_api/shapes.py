@@ -31,7 +31,7 @@ def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | Non
     if order != "C" and choice("reshape", "order", order, ("C", "F", "A", None)) != "F":
         order = "F" if order and unwrap(a).flags.fnc else "C"
     if copy is False:
-        np.reshape(unwrap(a), _as_shape(shape), order=order, copy=False)  # NumPy refuses if there can be no view
+        unwrap(a).reshape(_as_shape(shape), order=order, copy=False)  # NumPy refuses if there can be no view
     y = Reshape(_as_shape(shape))(a) if order == "C" else Reshape(_as_shape(shape)[::-1])(a.T).T
     return y.copy("K") if copy else y
 

@@ -12,6 +12,9 @@ import numpy as np
 from ..core.array import asarray
 from ._mirror import has_ndarray, numbers
 
+# `wraps` cannot be checked against NumPy's overloads.
+# mypy: disable-error-code="arg-type"
+
 
 def _noting(function: Callable[..., Any], results: list[Any], args: Any, kwargs: Any) -> Callable[[Any], Any]:
     def noting(x: Any) -> Any:

@@ -38,7 +38,7 @@ def _blank(function: Callable[..., Any]) -> Callable[..., Any]:
     return blank
 
 
-STAND_INS.update({f.__name__: _blank(f) for f in (np.zeros, np.ones, np.empty, np.eye, np.identity)})
+STAND_INS.update({name: _blank(getattr(np, name)) for name in ("zeros", "ones", "empty", "eye", "identity")})
 STAND_INS.update({f.__name__: _blank(taking_lists(f)) for f in (np.zeros_like, np.ones_like, np.empty_like)})
 
 
@@ -112,12 +112,12 @@ def array(
 
 @_converts(np.asarray)
 @_converts(np.asanyarray)
-def as_array(a: ArrayLike, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> NdArray:
+def as_array(a: ArrayLike, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> Any:
     return array(a, dtype, copy=copy, order=order).to_device(device or "cpu")
 
 
 @_converts(np.asarray_chkfinite)
-def _as_finite_array(a: ArrayLike, dtype: DTypeLike | None = None, order: Any = None) -> NdArray:
+def _as_finite_array(a: ArrayLike, dtype: DTypeLike | None = None, order: Any = None) -> Any:
     if rarely(~np.isfinite(x := as_array(a, dtype, order))):
         raise ValueError("array must not contain infs or NaNs")
     return x

@@ -81,7 +81,8 @@ def sort(x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: b
 
 
 def clip(x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None) -> Any:
-    return np.astype(y := as_ndarray(np.clip(x, min, max)), x.dtype if x.dtype.kind == y.dtype.kind else y.dtype)
+    y = as_ndarray(np.clip(x, min, max))
+    return y.astype(x.dtype, copy=False) if x.dtype.kind == y.dtype.kind else y
 
 
 def _of_dtype(function: Any) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ nav:
   - Home: index.md
   - Start:
       - Tutorial: tutorial.md
+      - Running PyTorch programs: torch.md
       - Coming from PyTorch: from-pytorch.md
       - Notebooks and debugging: notebooks.md
       - Examples: examples.md
@@ -13,11 +14,17 @@ nav:
       - How the tape works: tape.md
       - vmap and Jacobians: vmap.md
       - Awkward places: gradients.md
+  - NumPy and SciPy:
+      - NumPy code: numpy.md
       - NumPy functions: numpy-functions.md
+      - SciPy code: scipy.md
+      - SciPy functions: scipy-functions.md
   - Models:
       - Layers: layers.md
       - Classic layers: classic-layers.md
       - Training: training.md
+      - Data and pictures: data.md
+      - Random numbers and distributions: distributions.md
       - Several processes: distributed.md
   - Speed:
       - Compiling: compile.md
@@ -36,8 +43,16 @@ nav:
       - reference/kaiten.functions.md
       - reference/kaiten.nn.md
       - reference/kaiten.nn.init.md
+      - reference/kaiten.nn.utils.md
+      - reference/kaiten.nn.utils.rnn.md
+      - reference/kaiten.nn.utils.parametrize.md
+      - reference/kaiten.nn.utils.parametrizations.md
       - reference/kaiten.optimizers.md
+      - reference/kaiten.random.md
+      - reference/kaiten.distributions.md
       - reference/kaiten.data.md
+      - reference/kaiten.vision.md
+      - reference/kaiten.vision.transforms.md
       - reference/kaiten.distributed.md
       - reference/kaiten.plot.md
       - reference/kaiten.formats.caffe.md

@@ -17,14 +17,22 @@ MODULES = [
     "kaiten",
     "kaiten.data",
     "kaiten.distributed",
+    "kaiten.distributions",
     "kaiten.formats.caffe",
     "kaiten.formats.kmodel",
     "kaiten.formats.onnx",
     "kaiten.functions",
     "kaiten.nn",
     "kaiten.nn.init",
+    "kaiten.nn.utils",
+    "kaiten.nn.utils.parametrizations",
+    "kaiten.nn.utils.parametrize",
+    "kaiten.nn.utils.rnn",
     "kaiten.optimizers",
     "kaiten.plot",
+    "kaiten.random",
+    "kaiten.vision",
+    "kaiten.vision.transforms",
 ]
 # Users hold these without ever naming their classes.
 RESULTS = {"kaiten.draw(...)": Drawing, "kaiten.explain(...)": Explanation, "kaiten.summary(...)": Summary}

@@ -14,24 +14,24 @@ _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 class dtype:
     """One of PyTorch's dtypes. There is one object for each."""
 
-    __slots__ = ("_name", "_numpy", "is_complex", "is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("_title", "_numpy", "is_complex", "is_floating_point", "is_signed", "itemsize")
 
     def __init__(self, name: str) -> None:
         like = np.dtype(name.removeprefix("b") if name == "bfloat16" else name)
-        self._name, self._numpy = name, like if like.name == name else None
+        self._title, self._numpy = name, like if like.name == name else None
         self.is_floating_point, self.is_complex = like.kind == "f", like.kind == "c"
         self.is_signed, self.itemsize = like.kind in "ifc", like.itemsize
 
     def _for_numpy(self) -> np.dtype[Any]:
         if self._numpy is None:
-            raise NotImplementedError(f"kaiten.torch has no tensors of {self._name}, which NumPy lacks; use float32")
+            raise NotImplementedError(f"kaiten.torch has no tensors of {self._title}, which NumPy lacks; use float32")
         return self._numpy
 
     def __repr__(self) -> str:
-        return f"torch.{self._name}"
+        return f"torch.{self._title}"
 
     def __reduce__(self) -> Any:
-        return _named, (self._name,)
+        return _named, (self._title,)
 
 
 def _named(name: str) -> dtype:

@@ -40,7 +40,7 @@ CPU = device("cpu")
 
 
 def check_device(wanted: Any) -> None:
-    if wanted is not None and wanted is not CPU and device(wanted).type != "cpu":
+    if wanted is not None and wanted != "cpu" and (wanted if isinstance(wanted, device) else device(wanted)).type != "cpu":
         raise RuntimeError(f"kaiten.torch has only the device 'cpu', and not '{device(wanted)}'")
 
 

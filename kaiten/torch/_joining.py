@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..core.access import unwrap
 from ..core.array import NdArray, asarray, plain
 from ..functions._ops import BroadcastTo
 from ._dtypes import promote_types
@@ -17,24 +19,22 @@ from ._tables import enter, mirror, offer
 from ._tensor import fresh
 
 
-def _alike(op: str, tensors: Sequence[Any]) -> list[Any]:
+def _alike(op: str, tensors: Sequence[Any]) -> Sequence[Any]:
     """The tensors in one dtype."""
-    if not isinstance(tensors, tuple | list) or not all(isinstance(x, NdArray) for x in tensors):
+    if not isinstance(tensors, (tuple, list)) or not all([isinstance(x, NdArray) for x in tensors]):
         raise TypeError(f"{op}: needs a list or a tuple of tensors")
     if not tensors:
         raise ValueError(f"{op}: needs at least one tensor")
-    common = tensors[0].dtype
-    for other in {x.dtype for x in tensors} - {common}:
-        common = promote_types(common, other)
+    if len(dtypes := {unwrap(x).dtype for x in tensors}) == 1:
+        return tensors
+    common = functools.reduce(promote_types, dtypes)
     return [asarray(x, common) for x in tensors]
 
 
 @offer("concat", "concatenate", method=False)
 def _cat(tensors: Sequence[NdArray], dim: int = 0) -> Any:
     alike = _alike("cat", tensors)
-    if not all(x.ndim for x in alike):
-        raise RuntimeError("cat: a tensor with no dimensions cannot be joined; use stack")
-    parts = [x for x in alike if x.shape != (0,)]  # `torch.tensor([])` goes with any shape
+    parts = [x for x in alike if unwrap(x).shape != (0,)]  # `torch.tensor([])` goes with any shape
     return np.concatenate(parts, axis("cat", dim, parts[0].ndim)) if parts else np.concatenate(alike)
 
 

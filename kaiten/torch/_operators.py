@@ -8,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..core.access import unwrap
+from ..core.access import as_scalar, unwrap
 from ..core.array import NdArray
+from ..core.views import must_record
 from ..support.interrupts import quietly
 from ._dtypes import promoted
 from ._tables import enter, mirror, reraise, writing
 from ._tensor import Tensor, box, unbox
+from ._writing import check_writable
 
 _NUMBERS = float, int
+_OPERANDS = NdArray, int, float, complex
 
 
 def _operator(apply: Callable[[Any, Any], Any], floating: bool, reflected: bool) -> Callable[[Tensor, Any], Any]:
     def method(self: Tensor, other: Any) -> Any:
         a, b = self._x, other._x if isinstance(other, Tensor) else other
         own = unwrap(a).dtype
-        if not (own.kind == "f" and (type(b) in _NUMBERS or (isinstance(b, NdArray) and unwrap(b).dtype is own))):
-            if not isinstance(b := unbox(b), NdArray | int | float | complex):
+        if not (own.kind == "f" and (type(b) in _NUMBERS or (b is not other and unwrap(b).dtype is own))):
+            if not isinstance(b := unbox(b), _OPERANDS):
                 return NotImplemented
             a, b = promoted(a, b, floating=floating)
         try:
@@ -34,26 +37,31 @@ def _operator(apply: Callable[[Any, Any], Any], floating: bool, reflected: bool)
     return method
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]:
-    _apply = getattr(operator, f"__{_name}__")
+def _augmented(name: str, in_general: Callable[[Tensor, Any], Any]) -> Callable[[Tensor, Any], Any]:
+    """`+=` and its like. Floats that are off the tape change where they lie, with no array in between."""
+    apply = getattr(operator, name)
+
+    def method(self: Tensor, other: Any) -> Any:
+        a, b = self._x, other._x if isinstance(other, Tensor) else other
+        own = unwrap(a)
+        fits = type(b) in _NUMBERS or (b is not other and (b.dtype, b.shape) == (own.dtype, own.shape))
+        if not (fits and own.dtype.kind == "f" and own.flags.writeable) or must_record(a, b):
+            return in_general(self, other)
+        check_writable(self, name)
+        quietly(apply, as_scalar(a, False), b)
+        return self
+
+    return method
+
+
+_ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow"
+for _name in *_ARITHMETIC, "matmul", "and", "or", "xor", "lshift", "rshift":
+    _apply, _own = getattr(operator, f"__{_name}__"), f"__i{_name}__"
     _method = enter(_operator(_apply, _name == "truediv", False), f"__{_name}__", function=False)
     enter(_operator(_apply, _name == "truediv", True), f"__r{_name}__", function=False)
     if _name != "matmul":
-        enter(writing(_method, f"__i{_name}__"), f"__i{_name}__", function=False)
+        _method = writing(_method, _own)
+        enter(_augmented(_own, _method) if _name in _ARITHMETIC else _method, _own, function=False)
 for _name in "lt", "le", "gt", "ge", "eq", "ne":
     enter(_operator(getattr(operator, _name), False, False), f"__{_name}__", function=False)
 for _name, _ufunc in dict(neg=np.negative, pos=np.positive, abs=np.absolute, invert=np.invert).items():

@@ -67,7 +67,8 @@ def writing(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """The in-place form of a function of Tensors."""
 
     def written(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return overwrite(input, function(input, *args, **kwargs)._x, name)
+        result = function(input, *args, **kwargs)
+        return result if result is NotImplemented else overwrite(input, result._x, name)  # type: ignore[no-any-return]
 
     written.__name__ = written.__qualname__ = name
     return written

@@ -190,7 +190,7 @@ def box(result: Any) -> Any:
         tensor = _blank(Tensor)
         tensor._x = result
         return tensor
-    if isinstance(result, np.ndarray | np.generic):
+    if isinstance(result, _PLAIN):
         return box(asarray(result))
     if isinstance(result, np.dtype):
         return FROM_NUMPY[result]
@@ -201,16 +201,19 @@ def unbox(given: Any) -> Any:
     """An argument as kaiten takes it. Arrays become NdArrays, and NumPy's scalars Python's numbers."""
     if isinstance(given, Tensor):
         return given._x
-    if type(given) in _AS_THEY_ARE:
+    if (kind := type(given)) in _AS_THEY_ARE:
         return given
-    if isinstance(given, np.ndarray | np.generic) and given.dtype.kind in "biufc":
+    if kind is list or kind is tuple:
+        return kind(map(unbox, given))
+    if isinstance(given, _PLAIN) and given.dtype.kind in "biufc":
         return asarray(given) if isinstance(given, np.ndarray) else given.item()
-    if hasattr(type(given), "_for_numpy"):  # a dtype or a generator
+    if hasattr(kind, "_for_numpy"):  # a dtype or a generator
         return given._for_numpy()
     return tuple(map(unbox, given)) if isinstance(given, Size) else _inside(unbox, given)
 
 
 _AS_THEY_ARE = {int, float, bool, str, type(None)}
+_PLAIN = np.ndarray, np.generic
 
 
 def _inside(convert: Any, value: Any) -> Any:

@@ -40,7 +40,11 @@ CPU = device("cpu")
 
 
 def check_device(wanted: Any) -> None:
-    if wanted is not None and wanted != "cpu" and (wanted if isinstance(wanted, device) else device(wanted)).type != "cpu":
+    if (
+        wanted is not None
+        and wanted != "cpu"
+        and (wanted if isinstance(wanted, device) else device(wanted)).type != "cpu"
+    ):
         raise RuntimeError(f"kaiten.torch has only the device 'cpu', and not '{device(wanted)}'")
 
 
@@ -53,7 +57,7 @@ class Named(str):
 
 LAYOUTS = {
     name: Named(f"torch.{name}")
-    for name in ("strided", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
+    for name in ("strided", "sparse_coo", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 }
 
 

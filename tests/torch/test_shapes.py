@@ -77,3 +77,23 @@ def test_errors(lines):
 def test_a_write_to_a_view_that_had_to_be_a_copy_is_refused(view):
     with pytest.raises(RuntimeError, match="would not reach the original"):
         run(kaiten.torch, f"x = r(2, 3); x.{view}.zero_()")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "s.to_dense(), s.coalesce().indices(), s.coalesce().values(), s.coalesce()._nnz(), s.is_sparse, s.layout",
+        "w = g(3, 2); (torch.sparse.mm(s, w) + torch.spmm(s.detach(), w)).backward(r(2, 2)); w.grad, v.grad",
+        "x = (torch.ones(2, 3) + s).detach().tril().to_sparse(); x.indices(), x.values(), x.is_coalesced()",
+        "torch.sparse.FloatTensor(T([[0], [1]]), r(1), torch.Size([2, 2])).to_dense().to_dense()",
+    ],
+)
+def test_sparse_tensors(lines):
+    same(f"v = g(3); s = torch.sparse_coo_tensor([[1, 0, 1], [2, 0, 2]], v); {lines}")
+
+
+def test_assert_close():
+    same("x = r(3); torch.testing.assert_close(dict(a=[x, 1]), dict(a=[x + 1e-6, 1]))")
+    same("x = r(3); torch.testing.assert_close(x, x.double() + 0.01, rtol=0, atol=0.1, check_dtype=False)")
+    for other in "x + 1e-3", "x.double()", "x[None]":
+        both_raise(f"x = r(3); torch.testing.assert_close(x, {other})")

@@ -31,7 +31,7 @@ ERRORS = ValueError, TypeError, IndexError
 
 
 @functools.cache
-def _databases():
+def databases():
     """Left to itself, this import changes the environment, the warning filters, and settings of both libraries."""
     torch, _ = pytest.importorskip("torch"), pytest.importorskip("expecttest")
     from hypothesis import settings
@@ -49,7 +49,7 @@ def _databases():
 
 def _ours(value):
     """One of PyTorch's arguments, or a container of them, as kaiten takes it."""
-    torch = _databases()[0]
+    torch = databases()[0]
     if isinstance(value, torch.Tensor):
         return kt.array(value.detach().numpy(), requires_grad=value.requires_grad)
     if isinstance(value, dict):
@@ -61,7 +61,7 @@ def _ours(value):
 
 def _theirs(value):
     """The same arguments with a new leaf for each tensor, since a sample may hold one twice, or update it."""
-    torch = _databases()[0]
+    torch = databases()[0]
     if isinstance(value, torch.Tensor):
         return value.detach().clone().requires_grad_(value.requires_grad)
     if isinstance(value, dict):
@@ -85,7 +85,7 @@ def _compare(got, expected, inputs, their_inputs, tolerance):
             weights = np.asarray(normal(*y.shape, seed=1))
             loss, their_loss = loss + (y * weights).sum(), their_loss + (wanted * wanted.new_tensor(weights)).sum()
     if isinstance(loss, kt.NdArray):
-        wanted = _databases()[0].autograd.grad(their_loss, their_inputs, materialize_grads=True)
+        wanted = databases()[0].autograd.grad(their_loss, their_inputs, materialize_grads=True)
         for mine, theirs in zip(kt.gradients(loss, inputs), wanted, strict=True):
             close(mine, theirs.numpy(), tolerance)
 
@@ -127,32 +127,32 @@ def _label(*arguments):
     return str(trees.map_leaves(lambda x: f"array{x.shape}" if isinstance(x, kt.NdArray) else x, arguments))
 
 
-def _listed(make, *args, **kwargs):
-    torch = _databases()[0]
+def listed(make, *args, **kwargs):
+    torch = databases()[0]
     with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
         torch.manual_seed(0)
         return list(make(*args, **kwargs)) if make else []
 
 
-def _quietly(function, *args, **kwargs):
+def quietly(function, *args, **kwargs):
     with warnings.catch_warnings(action="ignore"):
         return function(*args, **kwargs)
 
 
 def check_operator(name, function=None, *, variant="", reference=None, tolerance=1e-9, **exceptions):
     """`function` defaults to the namesake in `F`, and `reference` to PyTorch's operator."""
-    torch, operators, _ = _databases()
+    torch, operators, _ = databases()
     op, exceptions = operators[name, variant], _Exceptions(**exceptions)
     function = function or getattr(F, name.split(".")[-1])
 
     def compare(theirs, args, kwargs):
-        got, expected = function(*args, **kwargs), _quietly(reference or op, *theirs[0], **theirs[1])
+        got, expected = function(*args, **kwargs), quietly(reference or op, *theirs[0], **theirs[1])
         _compare(got, expected, _tracked([args, kwargs]), _tracked(theirs), tolerance)
 
-    for sample in _listed(op.sample_inputs, "cpu", torch.float64, requires_grad=op.supports_autograd):
+    for sample in listed(op.sample_inputs, "cpu", torch.float64, requires_grad=op.supports_autograd):
         ours = _ours(theirs := _theirs([(sample.input, *sample.args), sample.kwargs]))
         exceptions.sample(_label(*ours), *ours, functools.partial(compare, theirs, *ours))
-    for case in _listed(op.error_inputs_func and op.error_inputs, "cpu"):
+    for case in listed(op.error_inputs_func and op.error_inputs, "cpu"):
         args, kwargs = _ours([(case.sample_input.input, *case.sample_input.args), case.sample_input.kwargs])
         exceptions.error(_label(args, kwargs), case.error_regex, functools.partial(function, *args, **kwargs))
     exceptions.finish()
@@ -160,7 +160,7 @@ def check_operator(name, function=None, *, variant="", reference=None, tolerance
 
 def check_layer(name, layer=None, *, training=True, tolerance=1e-9, **exceptions):
     """`layer` defaults to the namesake in `nn`. A test in `skipped` is given the arguments of the constructor."""
-    torch, _, layers = _databases()
+    torch, _, layers = databases()
     info, exceptions, layer = layers[f"nn.{name}"], _Exceptions(**exceptions), layer or getattr(nn, name)
     options = dict(device="cpu", dtype=torch.float64, training=training)
 
@@ -174,10 +174,10 @@ def check_layer(name, layer=None, *, training=True, tolerance=1e-9, **exceptions
 
     def compare(case):
         (ours, my_inputs, inputs), (args, kwargs) = run(case), arguments(case.constructor_input)
-        theirs = _quietly(info.module_cls, *args, **kwargs).double().train(training)
+        theirs = quietly(info.module_cls, *args, **kwargs).double().train(training)
         assert list(ours.state_dict()) == list(theirs.state_dict())
         ours.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
-        got, expected = ours(*my_inputs[0], **my_inputs[1]), _quietly(theirs, *inputs[0], **inputs[1])
+        got, expected = ours(*my_inputs[0], **my_inputs[1]), quietly(theirs, *inputs[0], **inputs[1])
         tracked = _tracked([my_inputs, [*ours.parameters()]]), _tracked([inputs, [*theirs.parameters()]])
         _compare(got, expected, *tracked, tolerance)
 
@@ -192,10 +192,10 @@ def check_layer(name, layer=None, *, training=True, tolerance=1e-9, **exceptions
     def label(case):
         return _label(*[_ours(arguments(given)) for given in (case.constructor_input, case.forward_input) if given])
 
-    for case in _listed(info.module_inputs_func, info, requires_grad=True, **options):
+    for case in listed(info.module_inputs_func, info, requires_grad=True, **options):
         if case.forward_input is not None:
             exceptions.sample(label(case), *_ours(arguments(case.constructor_input)), functools.partial(compare, case))
-    for case in _listed(info.module_error_inputs_func, info, requires_grad=False, **options):
+    for case in listed(info.module_error_inputs_func, info, requires_grad=False, **options):
         given = case.module_error_input
         exceptions.error(label(given), case.error_regex, functools.partial(fail, given))
     exceptions.finish()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.array import NdArray
 from ..core.recording import is_grad_enabled
-from ..support.trees import leaves, map_leaves
+from ..support.trees import Box, leaves, map_leaves
 from ..transforms.hooks import Bundle, GradientHook, RemovableHandle, notes
 
 if TYPE_CHECKING:
@@ -79,8 +79,12 @@ def _after(hook: ModuleHook, module: Module, args: Any, kwargs: Any, result: Any
     return result if changed is None else changed
 
 
+def _inside(x: Any) -> Any:
+    return x._x if isinstance(x, Box) else x
+
+
 def _is_tracked(x: Any) -> bool:
-    return isinstance(x, NdArray) and x.requires_grad
+    return isinstance(x := _inside(x), NdArray) and x.requires_grad
 
 
 class _Places:
@@ -96,10 +100,11 @@ class _Places:
         return tuple(given.get(i, others and others[i]) for i in range(self.count))
 
 
-def _hooked(arrays: Sequence[NdArray], function: Callable[[Any], Any]) -> tuple[tuple[NdArray, ...], int]:
+def _hooked(arrays: Sequence[Any], function: Callable[[Any], Any]) -> tuple[list[Any], int]:
     """Copies whose gradients `function` gets, and by how many vmaps those are mapped."""
-    copies: Any = Bundle()(*arrays) if arrays else ()
-    return copies, GradientHook(copies, function).depth if arrays else 0
+    copies: Any = Bundle()(*map(_inside, arrays)) if arrays else ()
+    alike = [x._around(copy) if isinstance(x, Box) else copy for x, copy in zip(arrays, copies)]
+    return alike, GradientHook(copies, function).depth if arrays else 0
 
 
 class _Backward:
@@ -123,7 +128,7 @@ class _Backward:
     def leave(self, result: Any) -> Any:
         if not self.is_needed:
             return result
-        if not isinstance(result, NdArray | tuple | np.ndarray | np.generic | Number | None):
+        if not isinstance(result, NdArray | Box | tuple | np.ndarray | np.generic | Number | None):
             raise TypeError(f"a backward hook needs an array or a tuple for a result, got a {type(result).__name__}")
         results = result if isinstance(result, tuple) else (result,)
         self.outputs = _Places(results)

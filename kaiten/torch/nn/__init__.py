@@ -1,8 +1,16 @@
 """PyTorch's modules and layers."""
 
-from .._tables import missing as _missing
+from .._paths import missing as _missing
+from . import _aliases, functional, init, utils
+from ._sequences import RNNBase, RNNCellBase
+from ._views import LAYERS as _LAYERS
+from .containers import DataParallel, ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from .module import Module
-from .parameter import Parameter
+from .parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
-__all__ = ["Module", "Parameter"]
+__all__ = ["Buffer", "DataParallel", "Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict"]
+__all__ += ["ParameterList", "RNNBase", "RNNCellBase", "Sequential", "UninitializedBuffer", "UninitializedParameter"]
+__all__ += ["functional", "init", "utils", *_LAYERS]
 __getattr__ = _missing(__name__)
+globals().update(_LAYERS)
+_aliases.make()

@@ -1,0 +1,73 @@
+"""Gives one of kaiten's functions PyTorch's parameters: their names, their order, `inplace` and `size_average`."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .._tables import mirror
+from .._writing import overwrite
+
+Function = Callable[..., Any]
+
+_NAMES = dict(x="input", indices="input", axis="dim", keepdims="keepdim", start_axis="start_dim", end_axis="end_dim")
+LEGACY = "size_average", "reduce"
+
+
+def parameter(name: str, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+
+
+def reduction_from(size_average: Any, reduce: Any, reduction: str) -> str:
+    """What a loss's two old arguments ask for, if either is given."""
+    if size_average is None and reduce is None:
+        return "mean" if reduction == "elementwise_mean" else reduction
+    reduction = "none" if reduce is not None and not reduce else "mean" if size_average in (None, True) else "sum"
+    warnings.warn(f"size_average and reduce are old spellings; write reduction={reduction!r}", stacklevel=2)
+    return reduction
+
+
+def respelled(function: Function, order: str | None = None, **names: str) -> Function:
+    """`function` for Tensors. `order` lists PyTorch's parameters, and `names` gives PyTorch's name for kaiten's."""
+    own = inspect.signature(function).parameters
+    theirs = {names.get(key) or _NAMES.get(key, key): key for key in own}
+    by_position = [name for name, key in theirs.items() if own[key].kind != own[key].KEYWORD_ONLY]
+    listed = by_position if order is None else order.split()
+    agreeing = next((i for i, (a, b) in enumerate(zip(listed, [*by_position, None])) if a != b), len(listed))
+    defaults = {name: None if name in LEGACY else own[theirs[name]].default for name in listed}
+    signature, op = inspect.Signature([parameter(*item) for item in defaults.items()]), function.__name__.lstrip("_")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and len(args) <= agreeing:
+            return function(*args)
+        given = dict(zip(listed[agreeing:], args[agreeing:]), **kwargs)
+        if len(given) != len(args[agreeing:]) + len(kwargs) or not given.keys() <= defaults.keys():
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{op}() {error}") from None
+        if "reduce" in defaults:
+            old = given.pop("size_average", None), given.pop("reduce", None)
+            given["reduction"] = reduction_from(*old, given.get("reduction", "mean"))
+        return function(*args[:agreeing], **{theirs[name]: value for name, value in given.items()})
+
+    call.__signature__, call.__doc__ = signature, function.__doc__  # type: ignore[attr-defined]
+    return mirror(call, op)
+
+
+def with_inplace(function: Function) -> Function:
+    """A function of Tensors, with one more parameter at the end."""
+    own, name = list(inspect.signature(function).parameters.values()), function.__name__
+
+    def either(input: Any, *args: Any, inplace: bool = False, **kwargs: Any) -> Any:
+        if len(args) == len(own):
+            args, inplace = args[:-1], args[-1]
+        result = function(input, *args, **kwargs)
+        return overwrite(input, result._x, name) if inplace else result
+
+    either.__signature__ = inspect.Signature([*own, parameter("inplace", False)])  # type: ignore[attr-defined]
+    either.__name__ = either.__qualname__ = name
+    either.__doc__ = function.__doc__
+    return either

@@ -91,7 +91,7 @@ def poly(seq_of_zeros: NdArray) -> Any:
         return x.real.sum() + 1
     y, zeros = np.ones_like(x, shape=1), x if x.ndim == 1 else np.linalg.eigvals(constant(x))
     for zero in zeros:
-        y = np.append(y, 0 * y[:1]) - zero * np.append(0 * y[:1], y)
+        y = np.pad(y, (0, 1)) - np.pad(zero * y, (1, 0))
     if y.dtype.kind == "c" and np.array_equal(np.sort(zeros), np.sort(zeros.conj())):
         y = y.real.copy()
     if x.ndim == 1:

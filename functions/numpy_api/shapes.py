@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import as_scalar, unwrap
 from kaiten.core.array import NdArray, asarray
-from kaiten.guards.arguments import axes_of, axis_of, choice
+from kaiten.guards.arguments import axes_of, axis_of
 from kaiten.runtime.buffers import memory_order
 from kaiten.support.types import ArrayLike, Axes, Plain
 
@@ -27,9 +27,10 @@ def _as_shape(shape: Any) -> tuple[int, ...]:
 
 
 @implements(np.reshape)
-def reshape(a: NdArray, shape: Any = None, order: str = "C", *, copy: bool | None = None) -> NdArray:
-    if order != "C" and choice("reshape", "order", order, ("C", "F", "A", None)) != "F":
-        order = "F" if order and unwrap(a).flags.fnc else "C"
+def reshape(a: NdArray, shape: Any = None, order: Any = "C", *, copy: bool | None = None) -> NdArray:
+    if order not in ("C", "F"):
+        outline(a).reshape(a.shape, order=order)  # NumPy checks the order
+        order = "F" if order == "f" or (order in ("A", "a") and unwrap(a).flags.fnc) else "C"
     if copy is False:
         unwrap(a).reshape(_as_shape(shape), order=order, copy=False)  # NumPy refuses if there can be no view
     y = Reshape(_as_shape(shape))(a) if order == "C" else Reshape(_as_shape(shape)[::-1])(a.T).T

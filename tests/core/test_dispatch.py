@@ -12,10 +12,9 @@ from tests.helpers import close, tracked
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (np.unique, "np.unique: kaiten has no derivative"),
-        (lambda x: np.nextafter(x, 1), "nextafter"),
+        (lambda x: np.quantile(x.data, x[0] / 2, method="lower"), "np.quantile: kaiten has no derivative"),
         (special.kolmogorov, "kolmogorov"),
-        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
+        (lambda x: np.float_power.reduceat(x, [0]), "float_power.reduceat"),
         (lambda x: np.sort(x, order="a"), "np.sort.*'order'"),
         (lambda x: np.add(x, x, order="F"), "add.*order="),
         (lambda x: np.pad(x, 1, lambda *_: None), "np.pad.*mode"),
@@ -49,10 +48,11 @@ def test_numpy_cannot_write_behind_the_tapes_back():
     x, k = tracked([1, 1]), kt.array([3.0, 4.0])
     y = (x * k).sum()
     np.add.at(k, [0, 0], 1)
+    np.put(k, 1, 9)
     with pytest.raises(ValueError, match="read-only"):
-        np.put(k, 0, 9)
+        np.lib.stride_tricks.sliding_window_view(k, 1, writeable=True)[0] = 9
     y.backward()
-    close([x.grad, k.data], [[3, 4], [5, 4]])
+    close([x.grad, k.data], [[3, 4], [5, 9]])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

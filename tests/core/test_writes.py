@@ -69,7 +69,7 @@ def test_a_held_intermediate_gets_the_gradient_of_its_latest_value():
         ("y += 1j", "complex128"),
         ("y += np.ones((2, 3))", r"\(2, 3\)"),
         ("np.add.at(np.zeros(3), [0], x[0])", "plain array"),
-        ("np.multiply.at(y, [0], 2)", "np.multiply.at"),
+        ("np.float_power.at(y, [0], 2)", "np.float_power.at"),
     ],
 )
 def test_refusals(source, message):

@@ -156,6 +156,8 @@ def _numbers(*given: Any) -> list[Any]:
 @factory
 def _arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = None) -> NdArray:
     start, end, step = bounds = _numbers(0, start, step) if end is None else _numbers(start or 0, end, step)
+    if np.dtype(dtype) == np.int64:
+        start, end, step = bounds = [*map(int, bounds)]
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
     if all(isinstance(bound, int) for bound in bounds):
@@ -174,13 +176,13 @@ def _range(start: Any, end: Any, step: Any = 1, *, dtype: Any = None) -> NdArray
 
 def _spaced(start: Any, end: Any, steps: int, dtype: Any) -> tuple[Any, Any]:
     start, end, steps = _numbers(start, end, steps)
+    if np.dtype(dtype).kind in "iu":
+        start, end = int(start), int(end)
     return np.linspace(start, end, steps), dtype or dtype_of(start + end + 0.0)
 
 
 @factory
 def _linspace(start: Any, end: Any, steps: int = 100, *, dtype: Any = None) -> NdArray:
-    if np.dtype(dtype).kind in "iu":
-        start, end = int(start), int(end)
     values, dtype = _spaced(start, end, steps, dtype)
     return fresh(values.astype(dtype))
 

@@ -132,11 +132,13 @@ def _rebinding(name: str, function: Callable[..., Any]) -> None:
             self._x = new
         return self
 
-    enter(rebind, name, function=False)
+    enter(rebind, name, function=name in ("resize_as_", "as_strided_"))
 
 
 for _name in "squeeze", "unsqueeze", "t", "transpose", "swapaxes":
     _rebinding(f"{_name}_", lambda *args, view=getattr(_shapes, f"_{_name}"), **kwargs: view(*args, **kwargs))
+_rebinding("swapdims_", _shapes._transpose)
+_rebinding("as_strided_", _as_strided)
 _rebinding("resize_", _resized)
 _rebinding("resize_as_", lambda input, the_template: _resized(input, the_template.shape))
 _rebinding("set_", _set)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.array import NdArray, wrap
+from ..core.array import NdArray, asarray, wrap
 from ..core.peeking import constant
 from ..core.random import draw
+from ..core.views import must_record
 from ..functions.densities import refuse
 from ..random import _method, _orders
 from ._creation import factory, shape_of
@@ -40,6 +41,13 @@ def _noise(method: str, generator: Any, shape: Shape, dtype: Any) -> Any:
         return _drawn(generator, shape, dtype, method)
     x = _drawn(generator, shape, np.float32, method)
     return (np.floor(x * 2048) / 2048 if method == "random" else x).astype(dtype)  # rounding could reach 1
+
+
+def _tied(x: Any, *parameters: Any) -> Any:
+    """PyTorch leaves a draw on the tape, and gives its parameters a gradient of 0."""
+    for each in parameters:
+        x = np.where(False, asarray(each, x.dtype), x) if must_record(x, each) else x
+    return x
 
 
 def _floats(name: str, method: str) -> None:
@@ -80,7 +88,7 @@ def _normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Any
     refuse(std < 0, "normal: std must not be negative", std)
     shape = np.broadcast_shapes(np.shape(mean), np.shape(std)) if size is None else sizes(size)
     x = _noise("standard_normal", generator, shape, dtype or result_type(mean, std, 0.0))
-    return (x * constant(std) + constant(mean)).astype(x.dtype, copy=False)
+    return _tied((x * constant(std) + constant(mean)).astype(x.dtype, copy=False), mean, std)
 
 
 def _coins(input: NdArray, p: Any = 0.5, *, generator: Any = None) -> Any:
@@ -91,12 +99,12 @@ def _coins(input: NdArray, p: Any = 0.5, *, generator: Any = None) -> Any:
 
 @offer()
 def _bernoulli(input: NdArray, p: Any = None, *, generator: Any = None) -> Any:
-    return _coins(input, input if p is None else p, generator=generator)
+    return _tied(_coins(input, input if p is None else p, generator=generator), input)
 
 
 @offer(method=False)
 def _poisson(input: NdArray, generator: Any = None) -> Any:
-    return _drawn(generator, input.shape, input.dtype, "poisson", input)
+    return _tied(_drawn(generator, input.shape, input.dtype, "poisson", input), input)
 
 
 @offer(method=False)
@@ -147,7 +155,7 @@ def _uniform(input: NdArray, low: Any = 0.0, /, to: Any = 1.0, *, generator: Any
 
 
 def _gaussian(input: NdArray, mean: Any = 0.0, std: Any = 1.0, *, generator: Any = None) -> Any:
-    return _normal(mean, std, input.shape, generator=generator, dtype=input.dtype)
+    return _normal(constant(mean), constant(std), input.shape, generator=generator, dtype=input.dtype)
 
 
 def _log_normal(input: NdArray, mean: float = 1.0, std: float = 2.0, *, generator: Any = None) -> Any:

@@ -160,7 +160,7 @@ def _sum_to_size(input: NdArray, *size: Any) -> NdArray:
     if np.broadcast_shapes(own, input.shape) != input.shape:
         raise RuntimeError(f"sum_to_size: the size {shape} cannot be expanded to {input.shape}")
     summed = tuple(k for k, n in enumerate(own) if n != input.shape[k] or k < len(own) - len(shape))
-    return reshaped(input.sum(summed), shape) if summed else input
+    return reshaped(input.sum(summed), shape) if summed or input.dtype.kind not in "fc" else input
 
 
 @offer()

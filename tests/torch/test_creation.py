@@ -42,6 +42,7 @@ CASES = """
     [repr(torch.finfo(k)) for k in (torch.half, torch.float, torch.double, torch.bfloat16, torch.cfloat)], torch.finfo().bits
     torch.iinfo(torch.int8), torch.iinfo(torch.long).max, torch.finfo(torch.float).min, torch.get_default_device()
     torch.result_type(T([1]), 1.0), torch.promote_types(torch.long, torch.half), torch.can_cast(torch.float, torch.int)
+    w = g(2); (torch.normal(w, 1.0) + torch.bernoulli(w * 0) + torch.poisson(w * 0)).backward(r(2)); w.grad
     torch.pi, torch.e, torch.inf, torch.nan, torch.newaxis, torch.channels_last, torch.get_default_dtype()
 """
 

@@ -10,9 +10,11 @@ from .adam_relatives import Adamax, NAdam, RAdam
 from .averaging import AveragedModel, get_ema_avg_fn, update_bn
 from .base import Optimizer
 from .clipping import clip_grad_norm, clip_grad_value
+from .combining import ChainedScheduler, SequentialLR
+from .cyclic import CyclicLR
 from .lbfgs import LBFGS
 from .muon import Muon
-from .phases import SWALR, ConstantLR, CosineAnnealingWarmRestarts, LambdaLR, LinearLR, SequentialLR
+from .phases import SWALR, ConstantLR, CosineAnnealingWarmRestarts, LambdaLR, LinearLR, MultiplicativeLR, PolynomialLR
 from .rmsprop import RMSprop
 from .schedules import CosineAnnealingLR, ExponentialLR, LRScheduler, MultiStepLR, OneCycleLR, ReduceLROnPlateau, StepLR
 from .sgd import SGD
@@ -27,18 +29,22 @@ __all__ = [
     "AdamW",
     "Adamax",
     "AveragedModel",
+    "ChainedScheduler",
     "ConstantLR",
     "CosineAnnealingLR",
     "CosineAnnealingWarmRestarts",
+    "CyclicLR",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "MultiplicativeLR",
     "Muon",
     "NAdam",
     "OneCycleLR",
     "Optimizer",
+    "PolynomialLR",
     "RAdam",
     "RMSprop",
     "ReduceLROnPlateau",

@@ -41,7 +41,8 @@ class Adam(WithMoments):
     def _factors(self, group: Group, t: int) -> tuple[float, ...]:
         """The numbers in update number `t`. Both bias corrections are folded into the rate and eps."""
         (beta1, beta2), lr = group["betas"], group["lr"]
-        shrink, penalty = (1 - lr * group["weight_decay"], 0) if self._decoupled else (1, group["weight_decay"])
+        is_decoupled = self._decoupled or group.get("decoupled_weight_decay")  # as a group of PyTorch's may say
+        shrink, penalty = (1 - lr * group["weight_decay"], 0) if is_decoupled else (1, group["weight_decay"])
         correction = math.sqrt(1 - beta2**t)
         return beta1, beta2, lr * correction / (1 - beta1**t), group["eps"] * correction, shrink, penalty
 

@@ -17,7 +17,7 @@ from kaiten.support.interrupts import Finally, finish
 Average = Callable[[Any, Any, int], Any]
 
 
-def _mean(average: Any, new: Any, count: int) -> Any:
+def running_mean(average: Any, new: Any, count: int) -> Any:
     return average + (new - average) / (count + 1)
 
 
@@ -65,7 +65,7 @@ class AveragedModel(Module):
             raise ValueError(f"AveragedModel: the arrays of this {type(model).__name__} are not those that it averages")
         count, averaged = self.n_averaged.item(), len(mine if self.use_buffers else [*model.parameters()])
         values = [
-            plain((self.avg_fn or _mean)(old.data, new.data, count)) if count and i < averaged else new.data
+            plain((self.avg_fn or running_mean)(old.data, new.data, count)) if count and i < averaged else new.data
             for i, (old, new) in enumerate(zip(mine, theirs))
         ]
 

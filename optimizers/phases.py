@@ -1,15 +1,13 @@
-"""Schedules for a phase of training, such as a warm-up, and `SequentialLR`, which puts phases in a row."""
+"""Schedules for a phase of training, such as a warm-up."""
 
-import bisect
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import choice, integer, number
 
 from .base import Optimizer
-from .schedules import LRScheduler, ReduceLROnPlateau, for_each_group, half_cosine
+from .schedules import LRScheduler, for_each_group, half_cosine
 
 
 class LambdaLR(LRScheduler):
@@ -27,11 +25,21 @@ class LambdaLR(LRScheduler):
         groups = len(optimizer.param_groups)
         self.lr_lambdas = list(lr_lambda) if isinstance(lr_lambda, Sequence) else [lr_lambda] * groups
         if len(self.lr_lambdas) != groups or not all(map(callable, self.lr_lambdas)):
-            raise ValueError(f"LambdaLR: needs a function, or one for each of the {groups} groups; got {lr_lambda!r}")
+            raise ValueError(
+                f"{type(self).__name__}: needs a function, or one for each of the {groups} groups; got {lr_lambda!r}"
+            )
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+
+class MultiplicativeLR(LambdaLR):
+    """Multiplies the rate by `lr_lambda(step)` at every step."""
+
+    def get_lr(self) -> list[float]:
+        factors = (factor(self.last_epoch) if self.last_epoch else 1 for factor in self.lr_lambdas)
+        return [rate * factor for rate, factor in zip(self.get_last_lr(), factors)]
 
 
 class _Scaling(LRScheduler):
@@ -83,6 +91,18 @@ class ConstantLR(_Scaling):
 
     def _factor(self, step: int) -> float:
         return self.factor if step < self.total_iters else 1
+
+
+class PolynomialLR(_Scaling):
+    """Multiplies the rate by `(1 - step / total_iters) ** power`, which stays at 0 once it is there."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self.total_iters = integer("PolynomialLR", "total_iters", total_iters, 1)
+        self.power = number("PolynomialLR", "power", power, 0)
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, step: int) -> float:
+        return float(max(1 - step / self.total_iters, 0) ** self.power)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -137,62 +157,3 @@ class SWALR(LRScheduler):
             for step in (max(self.last_epoch - 1, 0), self.last_epoch)
         )
         return [goal + (rate - goal) * now / before for rate, goal in zip(self.get_last_lr(), self.swa_lrs)]
-
-
-class SequentialLR(LRScheduler):
-    """Follows each of `schedulers` in turn. At each of `milestones` the next starts, from the optimizer's first rates.
-
-    >>> sgd = optimizers.SGD([nn.Parameter(0.0)], lr=1.0)
-    >>> warm_up, decay = optimizers.LinearLR(sgd, 0.25, total_iters=3), optimizers.ExponentialLR(sgd, 0.5)
-    >>> schedule = optimizers.SequentialLR(sgd, [warm_up, decay], [3])
-    >>> [schedule.step() or schedule.get_last_lr()[0] for _ in range(5)]
-    [0.5, 0.75, 1.0, 0.5, 0.25]
-    """
-
-    _unsaved = "optimizer", "schedulers"
-
-    def __init__(
-        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
-    ) -> None:
-        self.schedulers = list(schedulers)
-        self.milestones = [integer("SequentialLR", "each milestone", step, 0) for step in milestones]
-        for each in self.schedulers:
-            if not isinstance(each, LRScheduler) or isinstance(each, ReduceLROnPlateau):
-                raise ValueError(f"SequentialLR: needs schedules that step by themselves, got {type(each).__name__}")
-            if each.optimizer is not optimizer:
-                raise ValueError(f"SequentialLR: the {type(each).__name__} was made for another optimizer")
-        if len(self.milestones) != len(self.schedulers) - 1 or self.milestones != sorted(self.milestones):
-            raise ValueError(
-                f"SequentialLR: {len(self.schedulers)} schedules need {len(self.schedulers) - 1} rising milestones, "
-                f"got {self.milestones}"
-            )
-        self.per_batch = any(each.per_batch for each in self.schedulers)
-        super().__init__(optimizer, last_epoch)
-
-    def get_lr(self) -> list[float]:
-        phase = bisect.bisect_right(self.milestones, self.last_epoch)
-        present, steps = self.schedulers[phase], self.last_epoch - [0, *self.milestones][phase]
-        present.last_epoch = max(steps - 1, 0)
-        if steps:
-            present.step()
-        else:
-            present._adopt_groups()
-            self._set(self.base_lrs)
-            present._set(present.get_lr())
-        return self.get_last_lr()
-
-    def state_dict(self) -> dict[str, Any]:
-        """Its own position gives that of each schedule, so only their settings are saved."""
-        own = [each.state_dict() | {"last_epoch": 0, "group_lrs": []} for each in self.schedulers]
-        return super().state_dict() | {"schedulers": own}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        saved = state_dict.get("schedulers", ())
-        pairs: Any = itertools.zip_longest(saved, self.state_dict()["schedulers"], fillvalue={})
-        if any(set(theirs) != set(mine) for theirs, mine in pairs):
-            raise ValueError("SequentialLR.load_state_dict: it was saved with other kinds of schedule")
-        schedulers = self.schedulers
-        super().load_state_dict(state_dict)
-        self.schedulers = schedulers
-        for each, state in zip(schedulers, saved):
-            each.load_state_dict(state)

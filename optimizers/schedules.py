@@ -35,9 +35,10 @@ class LRScheduler:
         self.optimizer = optimizer
         self.base_lrs: list[float] = []
         self._adopt_groups()
-        self.last_epoch = (
-            integer(type(self).__name__, "last_epoch", last_epoch, -1) + 1
-        )  # how many steps have been made
+        self.last_epoch = integer(type(self).__name__, "last_epoch", last_epoch, -1) + 1  # the steps made so far
+        self._initial_step()
+
+    def _initial_step(self) -> None:
         self._set(self.get_lr())
 
     def get_lr(self) -> list[float]:
@@ -194,8 +195,8 @@ class OneCycleLR(LRScheduler):
             total_steps = epochs * steps_per_epoch
         self.total_steps = integer(op, "total_steps", total_steps, 1)
         self.anneal_strategy = choice(op, "anneal_strategy", anneal_strategy, ("cos", "linear"))
-        if cycle_momentum and not {"momentum", "betas"} & set(optimizer.defaults):
-            raise ValueError(f"{op}: {type(optimizer).__name__} has no momentum to cycle; pass cycle_momentum=False")
+        if cycle_momentum:
+            check_has_momentum(op, optimizer)
         # The steps at which the phases meet, and each group's rate and momentum there.
         rise = number(op, "pct_start", pct_start, 0, 1) * total_steps - 1
         self.corners = [0, rise, *[2 * rise] * three_phase, total_steps - 1]
@@ -224,8 +225,7 @@ class OneCycleLR(LRScheduler):
 
     def _set(self, rates: list[float]) -> None:
         super()._set(rates)
-        for group, momentum in zip(self.optimizer.param_groups, map(self._between, self.momenta)):
-            group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
+        set_momenta(self.optimizer, map(self._between, self.momenta))
 
 
 class ReduceLROnPlateau(LRScheduler):
@@ -287,3 +287,13 @@ def for_each_group(op: str, name: str, value: Any, optimizer: Optimizer) -> list
     if len(values) != groups:
         raise ValueError(f"{op}: {name} has {len(values)} values for {groups} parameter groups")
     return [number(op, name, each, 0) for each in values]
+
+
+def check_has_momentum(op: str, optimizer: Optimizer) -> None:
+    if not {"momentum", "betas"} & set(optimizer.defaults):
+        raise ValueError(f"{op}: {type(optimizer).__name__} has no momentum to cycle; pass cycle_momentum=False")
+
+
+def set_momenta(optimizer: Optimizer, momenta: Iterable[float]) -> None:
+    for group, momentum in zip(optimizer.param_groups, momenta):
+        group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})

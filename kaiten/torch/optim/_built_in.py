@@ -1,0 +1,182 @@
+"""Kaiten's optimizers under PyTorch's signatures. Each step is taken by one of kaiten's, the engine.
+
+The engine keeps its state in plain arrays. From the moment that a program looks at `.state`, that is the true one, and
+each step reads it and writes it back.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import optimizers
+from ...core.access import unwrap
+from ...core.interpreter import composite
+from ...core.recording import recording
+from ...core.views import protect
+from ...support.interrupts import Finally
+from ...support.trees import map_leaves
+from .._tensor import Tensor, box, lacks, unbox
+from .optimizer import Optimizer
+
+_COMMON = dict(maximize=False, foreach=None, differentiable=False)
+_CAPTURABLE = _COMMON | dict(capturable=False)
+_KEYWORDS: dict[str, dict[str, Any]] = {  # those that PyTorch has and kaiten has not
+    **dict.fromkeys(["SGD", "Adagrad"], _COMMON | dict(fused=None)),
+    "Adam": _CAPTURABLE | dict(fused=None, decoupled_weight_decay=False),
+    "AdamW": _CAPTURABLE | dict(fused=None),
+    **dict.fromkeys(["Adadelta", "Adamax", "NAdam", "RAdam", "RMSprop"], _CAPTURABLE),
+    **dict.fromkeys(["LBFGS", "Muon"], {}),  # noqa: RUF024
+}
+_NUMBERS = {"step": int, "mu_product": float}  # tensors of one element in PyTorch
+
+
+class BuiltIn(Optimizer):
+    _kind: Any
+    _settings: dict[str, Any]  # the engine's, with their defaults
+    _shown: Any = None
+
+    @functools.cached_property
+    def _engine(self) -> Any:
+        engine: Any = object.__new__(self._kind)
+        engine.defaults, engine.state = self._settings, {}
+        return engine
+
+    def _check_settings(self, group: dict[str, Any]) -> None:
+        if group.get("differentiable"):
+            lacks("optimizers with differentiable=True")
+        if self._kind is optimizers.LBFGS:
+            if self.param_groups:
+                raise ValueError("LBFGS: takes one group of parameters, as it moves them all as one vector")
+            if group["max_eval"] is None:
+                group["max_eval"] = self.defaults["max_eval"] = group["max_iter"] * 5 // 4
+        if self._kind is optimizers.Muon and any(p.ndim != 2 for p in group["params"]):
+            raise ValueError("Muon: trains only matrices; give the other parameters to another optimizer")
+        self._engine._check_settings(
+            self._settings | {name: unbox(group[name]) for name in group.keys() & self._settings}
+        )
+
+    def _check_saved(self, group: dict[str, Any]) -> None:
+        if lacking := self._settings.keys() - group.keys() - {"decoupled_weight_decay"}:  # which is a late addition
+            raise ValueError(f"{self._name}.load_state_dict: {sorted(lacking)} are missing; was it another optimizer?")
+
+    @property
+    def state(self) -> Any:
+        self._shown = self._present_state()
+        return self._shown
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._shown = state
+
+    def _present_state(self) -> Any:
+        return self._written(defaultdict(dict)) if self._shown is None else self._shown
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._hide()
+
+    def _hide(self) -> None:
+        """For a state that no program holds yet."""
+        self._read()
+        self._shown = None
+
+    def _read(self) -> None:
+        self._engine.state = {
+            p._x: {name: _plain(name, value) for name, value in own.items() if value is not None}
+            for p, own in self._shown.items()
+            if isinstance(p, Tensor)
+        }
+
+    def _written(self, state: Any) -> Any:
+        for p in self._parameters():
+            for name, value in self._engine.state.get(p._x, {}).items():
+                old = state.setdefault(p, {}).get(name)
+                if name in _NUMBERS and isinstance(old, Tensor):
+                    protect(old._x)[...] = value
+                elif name in _NUMBERS and old is None:
+                    state[p][name] = box(np.array(value, np.float32 if name == "step" else np.float64))
+                elif not isinstance(old, Tensor) or unwrap(old._x) is not value:
+                    state[p][name] = box(value)
+        return state
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        if closure is None or self._kind is optimizers.LBFGS:
+            return _Steps.step(self) if closure is None else box(_Steps.step(self, lambda: unbox(closure())))
+        with recording():
+            loss = closure()
+        _Steps.step(self)
+        return loss
+
+
+class _Steps:
+    """A recording knows an update by its name, `step`, and calls it again with the optimizer."""
+
+    @staticmethod
+    @composite
+    def step(optimizer: BuiltIn, *closure: Any) -> Any:
+        engine, climbing = optimizer._engine, []
+        engine.param_groups = groups = []
+        for group in optimizer.param_groups:
+            params, rate = [p._x for p in group["params"]], float(group["lr"])
+            if group.get("maximize"):
+                climbing += [x.grad for x in set(params) if x.grad is not None]
+            while len(set(params)) < len(params):  # one that is there twice is updated twice, one after the other
+                groups.append(group | {"params": (distinct := [*dict.fromkeys(params)]), "lr": rate})
+                first = set(distinct)
+                params = [x for x in params if x not in first or first.remove(x)]
+            groups.append(group | {"params": params, "lr": rate})
+        if optimizer._shown is None and not climbing:
+            return engine.step(*closure)
+
+        def turn() -> None:
+            for grad in climbing:
+                np.negative(grad, out=grad)
+
+        if optimizer._shown is not None:
+            optimizer._read()
+        turn()
+        with Finally(turn):
+            loss = engine.step(*closure)
+        if optimizer._shown is not None:
+            optimizer._written(optimizer._shown)
+        return loss
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in _NUMBERS:
+        return _NUMBERS[name](value)
+    return map_leaves(lambda each: protect(each._x) if isinstance(each, Tensor) else each, value)
+
+
+def _mirrored(name: str, base: type) -> type:
+    kind = getattr(optimizers, name)
+    self, params, *own = (
+        each.replace(annotation=each.empty) for each in inspect.signature(kind.__init__).parameters.values()
+    )
+    more = [inspect.Parameter(key, self.KEYWORD_ONLY, default=default) for key, default in _KEYWORDS[name].items()]
+    signature = inspect.Signature([self, params, *own, *more])
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            given = signature.bind(self, *args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+        given.apply_defaults()
+        _, (_, params), *settings = given.arguments.items()
+        Optimizer.__init__(self, params, dict(settings) | ({"decoupled_weight_decay": True} if name == "AdamW" else {}))
+        self._hide()
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    members = dict(__init__=__init__, __module__=__package__, __doc__=f"See `kaiten.optimizers.{name}`.", _kind=kind)
+    return type(name, (base,), members | dict(_settings={each.name: each.default for each in own}))
+
+
+OPTIMIZERS: dict[str, type] = {}
+for _name in _KEYWORDS:
+    OPTIMIZERS[_name] = _mirrored(_name, OPTIMIZERS["Adam"] if _name == "AdamW" else BuiltIn)

@@ -20,7 +20,7 @@ class Stream(D.IterableDataset):
 @pytest.mark.parametrize(
     "lines",
     [
-        "list(D.DataLoader(pairs, 3)), len(D.DataLoader(pairs, 3, drop_last=1)), pairs[1:3], pairs.tensors",
+        "list(D.DataLoader(pairs, 3)), len(D.DataLoader(pairs, 3, drop_last=True)), pairs[1:3], pairs.tensors",
         "list(D.DataLoader(pairs, 3, num_workers=2, pin_memory=True))",
         "list(D.DataLoader(pairs, batch_sampler=[[0, 3], [2]])), list(D.DataLoader(pairs, 2, sampler=T([4, 1, 0])))",
         "list(D.DataLoader([(np.ones(2), 'a', {'k': np.float32(1)}, 2)], batch_size=None))",

@@ -67,7 +67,7 @@ def test_muon_is_kaitens():
 @pytest.mark.parametrize(
     "lines",
     [
-        "train(o); o.param_groups[0]['lr'] = T(0.25); train(o), w",
+        "train(o); o.param_groups[0]['lr'] = T(0.25).double(); train(o), w",
         "train(o); o.state[w]['exp_avg'].zero_(); o.state[w]['step'].zero_(); train(o), w, o.state[w]['step']",
         "train(o); m = o.state[w]['exp_avg']; train(o); m, sorted(o.state[w])",
         "train(o); del o.state[w]; train(o), w",

@@ -169,7 +169,8 @@ def _mirrored(name: str, base: type) -> type:
             raise TypeError(f"{name}: {error}") from None
         given.apply_defaults()
         _, (_, params), *settings = given.arguments.items()
-        Optimizer.__init__(self, params, dict(settings) | ({"decoupled_weight_decay": True} if name == "AdamW" else {}))
+        defaults = {key: tuple(value) if key == "betas" else value for key, value in settings}
+        Optimizer.__init__(self, params, defaults | ({"decoupled_weight_decay": True} if name == "AdamW" else {}))
         self._hide()
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]

@@ -1,7 +1,26 @@
 """`torch.nn.utils`."""
 
+from ..._paths import alias as _alias
 from ..._paths import missing as _missing
-from . import rnn
+from . import _norms, parametrize, rnn
+from ._norms import remove_spectral_norm, remove_weight_norm, spectral_norm, weight_norm
+from .convert_parameters import parameters_to_vector, vector_to_parameters
 
-__all__ = ["rnn"]
+__all__ = [
+    "parameters_to_vector",
+    "parametrize",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "rnn",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]
 __getattr__ = _missing(__name__)
+
+_alias("nn.utils.weight_norm nn.utils.spectral_norm", __name__)
+_alias(
+    "nn.utils.parametrizations",
+    weight_norm=_norms.weight_norm_parametrization,
+    spectral_norm=_norms.spectral_norm_parametrization,
+)

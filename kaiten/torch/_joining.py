@@ -35,6 +35,8 @@ def _alike(op: str, tensors: Sequence[Any]) -> Sequence[Any]:
 def _cat(tensors: Sequence[NdArray], dim: int = 0) -> Any:
     alike = _alike("cat", tensors)
     parts = [x for x in alike if unwrap(x).shape != (0,)]  # `torch.tensor([])` goes with any shape
+    if parts and not parts[0].ndim:
+        raise RuntimeError("cat: a tensor with no dimensions cannot be joined; use stack")
     return np.concatenate(parts, axis("cat", dim, parts[0].ndim)) if parts else np.concatenate(alike)
 
 

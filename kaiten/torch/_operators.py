@@ -45,7 +45,7 @@ def _augmented(name: str, in_general: Callable[[Tensor, Any], Any]) -> Callable[
         a, b = self._x, other._x if isinstance(other, Tensor) else other
         own = unwrap(a)
         fits = type(b) in _NUMBERS or (b is not other and (b.dtype, b.shape) == (own.dtype, own.shape))
-        if not (fits and own.dtype.kind == "f" and own.flags.writeable) or must_record(a, b):
+        if not (fits and own.dtype.kind == "f") or must_record(a, b):
             return in_general(self, other)
         check_writable(self, name)
         quietly(apply, as_scalar(a, False), b)

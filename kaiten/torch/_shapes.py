@@ -12,8 +12,8 @@ from ..core.array import NdArray, asarray
 from ..functions._ops import BroadcastTo, Reshape, Transpose
 from ._sizes import along, axes, axis, sizes
 from ._tables import enter, mirror, offer
-from ._tensor import Size
-from ._writing import note_false_view
+from ._tensor import Size, Tensor
+from ._writing import is_unseen, note_false_view
 
 
 def reshaped(x: NdArray, shape: tuple[int, ...]) -> NdArray:
@@ -28,7 +28,7 @@ def _reshape(input: NdArray, *given: Any, shape: Any = None) -> NdArray:
     return reshaped(input, shape)
 
 
-@offer(function=False)
+@mirror
 def _view(input: NdArray, *given: Any, size: Any = None, dtype: Any = None) -> NdArray:
     if dtype is not None or (given and isinstance(given[0], np.dtype)):
         dtype = dtype or given[0]
@@ -39,9 +39,14 @@ def _view(input: NdArray, *given: Any, size: Any = None, dtype: Any = None) -> N
     return y
 
 
-@offer(function=False)
-def _view_as(input: NdArray, other: NdArray) -> NdArray:
-    return _view(input, other.shape)
+def view(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+    if not unwrap(self._x).flags.c_contiguous and is_unseen(self) and not self._x.requires_grad:
+        self._x = self._x.copy()  # now there can be a true view
+    return _view(self, *args, **kwargs)
+
+
+enter(view, "view", function=False)
+enter(lambda self, other: view(self, other.shape), "view_as", function=False)
 
 
 @offer(function=False)
@@ -160,7 +165,7 @@ def _sum_to_size(input: NdArray, *size: Any) -> NdArray:
     if np.broadcast_shapes(own, input.shape) != input.shape:
         raise RuntimeError(f"sum_to_size: the size {shape} cannot be expanded to {input.shape}")
     summed = tuple(k for k, n in enumerate(own) if n != input.shape[k] or k < len(own) - len(shape))
-    return reshaped(input.sum(summed), shape) if summed or input.dtype.kind not in "fc" else input
+    return reshaped(input.sum(summed), shape) if summed or not input.ndim else input
 
 
 @offer()

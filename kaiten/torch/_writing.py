@@ -9,25 +9,33 @@ from typing import Any
 import numpy as np
 
 from ..core import views
-from ..core.access import as_scalar, has_views, maker, unwrap
+from ..core.access import as_scalar, has_views, is_borrowed, maker, unwrap
 from ..core.array import NdArray
 from ..core.recording import is_grad_enabled, no_grad
 from ._dtypes import can_cast
 from ._tensor import Tensor, box
 
-# kaiten lays some results out otherwise than PyTorch does, so `view` may have to copy. These are the owners of the
-# memory of such copies, by id, each with the array that it should have shared memory with.
-_false_views: dict[int, weakref.ref[Any]] = {}
+# kaiten lays some results out otherwise than PyTorch does, so `view` may have to copy. For each such copy that lives,
+# by the id of its memory's owner: the owner of the memory that it should have shared, and what could still show that.
+_false_views: dict[int, tuple[weakref.ref[Any], weakref.ref[Any]]] = {}
 
 
 def _owner(x: NdArray) -> Any:
-    return unwrap(x) if unwrap(x).base is None else unwrap(x).base
+    return base if isinstance(base := unwrap(x).base, np.ndarray) else unwrap(x)
 
 
 def note_false_view(copy: NdArray, original: NdArray) -> None:
-    """Have a write to `copy` refused for as long as `original` could show that it did not arrive."""
-    _false_views[key := id(_owner(copy))] = weakref.ref(original if unwrap(original).base is None else _owner(original))
+    """Have a write to either refused for as long as the other could show that it did not arrive."""
+    owner = _owner(original)
+    witness = original if unwrap(original).base is None and not has_views(original) else owner
+    _false_views[key := id(_owner(copy))] = weakref.ref(owner), weakref.ref(witness)
     weakref.finalize(_owner(copy), _false_views.pop, key, None)
+
+
+def _has_false_twin(x: NdArray) -> bool:
+    if (entry := _false_views.get(id(owner := _owner(x)))) and entry[1]() is not None:
+        return True
+    return any(original() is owner for original, _ in [*_false_views.values()])
 
 
 def _holders(tensor: Tensor) -> int:
@@ -37,16 +45,23 @@ def _holders(tensor: Tensor) -> int:
 _ALONE = _holders(box(np.zeros(1)))
 
 
+def is_unseen(tensor: Tensor) -> bool:
+    """Whether nothing but this box can see its memory."""
+    return _holders(tensor) == _ALONE and not has_views(tensor._x) and not is_borrowed(tensor._x)
+
+
 def check_writable(tensor: Tensor, name: str) -> None:
     if is_grad_enabled() and (call := maker(tensor._x)) is not None and not call.parents:
         raise RuntimeError(
             f"{name}: a leaf tensor that requires grad is being changed in place; do that under torch.no_grad()"
         )
-    if _false_views and (original := _false_views.get(id(_owner(tensor._x)))) and original() is not None:
+    if _false_views and _has_false_twin(tensor._x):
         raise RuntimeError(
-            f"{name}: view() had to copy this tensor's numbers, so the write would not reach the original; make that "
-            ".contiguous() first"
+            f"{name}: view() or as_strided() had to copy these numbers, so the write would not reach the original and "
+            "the view alike; call .contiguous() before view(), or write to a .clone()"
         )
+    if not unwrap(tensor._x).flags.writeable:
+        raise RuntimeError(f"{name}: this tensor is read-only, as the results of expand and unfold are; clone() it")
 
 
 def assign(tensor: Tensor, key: Any, value: Any, name: str) -> Tensor:
@@ -85,8 +100,8 @@ def overwrite(tensor: Tensor, result: NdArray, name: str) -> Tensor:
             raise RuntimeError(f"{name}: a result of {new.dtype} cannot be stored in a tensor of {old.dtype}")
         result = result.astype(old.dtype)
     # Where nothing but this box can see the old memory, it is enough to change the box. That spares three copies.
-    is_unseen = _holders(tensor) == _ALONE and not has_views(tensor._x) and not has_views(result)
-    if is_unseen and result.requires_grad and (call := maker(tensor._x)) is not None and call.parents:
+    is_free = is_unseen(tensor) and not has_views(result)
+    if is_free and result.requires_grad and (call := maker(tensor._x)) is not None and call.parents:
         tensor._x = result
         return tensor
     return assign(tensor, ..., result, name)

@@ -47,6 +47,7 @@ CASES = """
     x = r(3); x.index_put_((T([0, 0]),), r(2), accumulate=True).put_(T([1]), r(1)).masked_scatter_(T([False, False, True]), r(2))
     x, i = r(2), T([1, 1]); x.scatter_reduce_(0, i, r(2), 'amax').index_reduce_(0, i, r(2), 'mean'), torch.unravel_index(i, (2, 2))
     x, s = T([1.0, 2], requires_grad=True), T([2.0, 2, 0], requires_grad=True); x.scatter_reduce(0, T([1, 1, 0]), s, 'amax').backward(r(2)); x.grad, s.grad
+    x = r(2, 3)[:, [2, 0]]; y = x.view(-1); y[0] = 1; x[1] = 2; x, y
     Own = type('Own', (torch.Tensor,), {'__module__': 'own'}); x = r(2).as_subclass(Own); type(x).__name__, repr(x)
 """
 
@@ -77,6 +78,8 @@ def test_errors(lines):
 def test_a_write_to_a_view_that_had_to_be_a_copy_is_refused(view):
     with pytest.raises(RuntimeError, match="would not reach the original"):
         run(kaiten.torch, f"x = r(2, 3); x.{view}.zero_()")
+    with pytest.raises(RuntimeError, match="would not reach the original"):
+        run(kaiten.torch, f"x = r(2, 3); y = x.{view}; x.zero_()")
 
 
 @pytest.mark.parametrize(

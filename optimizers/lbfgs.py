@@ -27,7 +27,8 @@ class LBFGS(Optimizer):
     """A quasi-Newton method, for a loss that is the same each time it is computed.
 
     `step(closure)` makes up to `max_iter` updates. The closure clears the gradients, computes the loss, calls
-    `backward` and returns the loss. `line_search_fn="strong_wolfe"` makes each update a descent.
+    `backward` and returns the loss. It may clip the parameters first. `line_search_fn="strong_wolfe"` makes each update
+    a descent.
 
     >>> x = nn.Parameter([3.0, -2.0])
     >>> optimizer = optimizers.LBFGS([x], line_search_fn="strong_wolfe")
@@ -109,20 +110,22 @@ class LBFGS(Optimizer):
 
         with Finally(lambda: self._place(x)):
             now, small = attempt(0), group["tolerance_change"]
+            x = self._flat(plain)  # a closure may move the parameters, as one that clips an image does
             for left in reversed(range(group["max_iter"])):
                 if abs(now.grad).max(initial=0) <= group["tolerance_grad"]:
                     break
                 d = _direction(state, now.grad, group["history_size"])
                 t = group["lr"] * (1 if "d" in state else min(1, 1 / float(abs(now.grad).sum())))
                 start = now = now._replace(t=0, slope=float(now.grad @ d))
-                is_descent = not start.slope > -small
+                is_descent, reached = not start.slope > -small, None
                 if is_descent and group["line_search_fn"]:
                     now = strong_wolfe(attempt, start, t, group["max_eval"] - len(losses), 1e-9 / float(abs(d).max()))
                     t = now.t
                 elif is_descent and left:
-                    now = attempt(t)
+                    now, reached = attempt(t), self._flat(plain)
                 state.update(d=d, t=t, prev_flat_grad=start.grad, n_iter=state.get("n_iter", 0) + 1)
-                x, self.state[first] = x + is_descent * t * d, state | {"func_evals": counted + len(losses)}
+                reached = x + is_descent * t * d if reached is None else reached
+                x, self.state[first] = reached, state | {"func_evals": counted + len(losses)}
                 if len(losses) >= group["max_eval"] or abs(t * d).max() <= small or abs(now.loss - start.loss) < small:
                     break
         return losses[0]

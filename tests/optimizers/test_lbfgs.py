@@ -50,6 +50,24 @@ def test_it_tries_the_points_that_pytorch_does(torch, name, settings):
         close(ours, theirs.detach(), 1e-7)
 
 
+@pytest.mark.parametrize("line_search_fn", [None, "strong_wolfe"])
+@pytest.mark.parametrize("tolerance_grad", [1e-7, 1e9])
+def test_a_closure_may_clip_the_parameters(torch, line_search_fn, tolerance_grad):
+    def run(lib):
+        settings = dict(max_iter=4, line_search_fn=line_search_fn, tolerance_grad=tolerance_grad)
+        optimizer, closure, (x, _), seen = problem("steep", lib, **settings)
+
+        def clipping():
+            x.data[...] = x.data.clip(0.3, 0.45)
+            return closure()
+
+        for _ in range(2):
+            optimizer.step(clipping)
+        return [*seen, *x.tolist()]
+
+    close(run(np), run(torch), 1e-7)
+
+
 def test_it_finds_the_minimum_and_resumes_exactly(tmp_path):
     (first, step_first, xs, _), (second, step_second, ys, _) = (
         problem("rosenbrock", np, line_search_fn="strong_wolfe", tolerance_change=1e-16) for _ in range(2)

@@ -4,13 +4,11 @@ import copy
 import functools
 import inspect
 import pickle
-import warnings
 
-import numpy as np
 import pytest
 
 import kaiten.torch as torch
-from kaiten.support.trees import leaves, map_leaves
+from kaiten.support.trees import leaves
 from kaiten.torch.nn._views import LAYERS
 from tests.nn.operator_samples import databases
 from tests.torch.both import agree, real
@@ -26,7 +24,10 @@ def listed(function):
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"RNN", "GRU", "LSTM", "Identity"}))  # PyTorch's take *args
 def test_a_layer_has_pytorchs_parameters(name):
     retired = ["min_value", "max_value", "args", "kwargs"]
-    theirs = [(key, "relu" if default is real.nn.functional.relu else default) for key, default in listed(getattr(real.nn, name))]
+    theirs = [
+        (key, "relu" if default is real.nn.functional.relu else default)
+        for key, default in listed(getattr(real.nn, name))
+    ]
     assert listed(getattr(torch.nn, name)) == [pair for pair in theirs if pair[0] not in retired]
 
 

@@ -10,7 +10,7 @@ from .parameter import Buffer, Parameter, UninitializedBuffer, UninitializedPara
 
 __all__ = ["Buffer", "DataParallel", "Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict"]
 __all__ += ["ParameterList", "RNNBase", "RNNCellBase", "Sequential", "UninitializedBuffer", "UninitializedParameter"]
-__all__ += ["functional", "init", "utils", *_LAYERS]
+__all__ += ["functional", "init", "utils", *[name for name in _LAYERS if name[0] != "_"]]
 __getattr__ = _missing(__name__)
 globals().update(_LAYERS)
 _aliases.make()

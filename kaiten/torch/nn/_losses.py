@@ -11,6 +11,7 @@ import numpy as np
 from ... import functions as F
 from ...guards.arguments import choice
 from .._dtypes import promoted
+from .._tensor import box, unbox
 
 
 def broadcasting(loss: Any, warns: bool = True) -> Any:
@@ -31,6 +32,21 @@ def broadcasting(loss: Any, warns: bool = True) -> Any:
         return loss(x, target, *args, **kwargs)
 
     return stretched
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Any,
+    positive: Any,
+    negative: Any,
+    distance_function: Any = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Any:
+    distance = None if distance_function is None else lambda *pair: unbox(distance_function(*box(pair)))
+    return F.triplet_margin_with_distance_loss(
+        anchor, positive, negative, distance_function=distance, margin=margin, swap=swap, reduction=reduction
+    )
 
 
 def _reduced(op: str, losses: Any, reduction: str) -> Any:

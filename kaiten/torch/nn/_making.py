@@ -93,24 +93,30 @@ class Adopting(Layer):
     def _set_up(self, given: dict[str, Any]) -> None:
         check_device(given.pop("device"))
         dtype = unbox(given.pop("dtype")) or default_float()
-        adopt(self, self._build(unbox(given)))
+        adopt(self, self._kind(**unbox(given)))
         if dtype != "float32":
             self.astype(dtype)
         self._complete()
-        if type(self).reset_parameters is not Adopting.reset_parameters:  # a program's own way to start
-            self.reset_parameters()
-
-    def _build(self, given: dict[str, Any]) -> Any:
-        return self._kind(**given)
+        if "_deferred" not in vars(self):
+            restart(self)
 
     def _complete(self) -> None:
         """Add what only PyTorch's layer has."""
 
+
+class Weighted(Adopting):
     def reset_parameters(self) -> None:
         view(self, self._kind).reset_parameters()
 
     def forward(self, input: Tensor) -> Any:
         return run(view(self, self._kind).forward, input)
+
+
+def restart(module: Any) -> None:
+    """Call a program's own way to draw the weights, if it has one, as PyTorch's constructors do."""
+    name = "reset_parameters" if isinstance(module, Weighted) else "_reset_parameters"
+    if not str(getattr(getattr(module, name), "__module__", None)).startswith(__package__):
+        getattr(module, name)()
 
 
 @mirror
@@ -127,5 +133,5 @@ def parameters_of(kind: Any) -> list[inspect.Parameter]:
     return sorted(own + PLACEMENT, key=lambda p: p.kind)
 
 
-def adopting(kind: Any, shown: str = "", base: Any = Adopting) -> Any:
+def adopting(kind: Any, shown: str = "", base: Any = Weighted) -> Any:
     return layer(kind.__name__, base, parameters_of(kind), _kind=kind, _shown=shown, __doc__=kind.__doc__)

@@ -109,12 +109,37 @@ class Members(MutableMapping[str, Any]):
         return repr(dict(self))
 
 
-def members(role: str) -> Any:
-    """The property that gives `Members`."""
+class Hooks(MutableMapping[int, Any]):
+    """`_forward_hooks` and its like: the functions of one kind, which programs list and delete."""
+
+    def __init__(self, module: Any, kind: str) -> None:
+        self.module, self.kind = module, kind
+
+    def _handles(self) -> dict[int, Any]:
+        return {id(hook): hook for hook in self.module._registered_module_hooks if hook.kind == self.kind}
+
+    def __getitem__(self, key: int) -> Any:
+        return getattr(function := self._handles()[key].function, "hook", function)
+
+    def __setitem__(self, key: int, hook: Any) -> None:
+        getattr(self.module, f"register_{self.kind}_hook")(hook)
+
+    def __delitem__(self, key: int) -> None:
+        self._handles()[key].remove()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._handles())
+
+    def __len__(self) -> int:
+        return len(self._handles())
+
+
+def live(mapping: type[Members | Hooks], role: str) -> Any:
+    """The property that gives such a mapping."""
 
     def replace(module: Any, new: Any) -> None:
-        new, present = dict(new), Members(module, role)
+        new, present = dict(new), mapping(module, role)
         present.clear()
         present.update(new)
 
-    return property(lambda module: Members(module, role), replace)
+    return property(lambda module: mapping(module, role), replace)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ...core.access import unwrap
+from ...core.array import NdArray
+from ...support.trees import map_leaves
+from .._dtypes import default_float
 from .._tables import mirror
 from .._writing import overwrite
 
@@ -29,6 +34,14 @@ def reduction_from(size_average: Any, reduce: Any, reduction: str) -> str:
     return reduction
 
 
+def _of_integers(op: str, result: Any, inputs: list[NdArray]) -> Any:
+    """kaiten makes float64 of integers. PyTorch keeps them integers where it can, and otherwise takes its default."""
+    if any(x.dtype.kind not in "biu" for x in inputs):
+        return result
+    dtype = inputs[0].dtype if re.search("conv|pool|linear|relu6|hardtanh|threshold", op) else default_float()
+    return map_leaves(lambda y: y.astype(dtype) if y.dtype.kind == "f" else y, result)
+
+
 def respelled(function: Function, order: str | None = None, **names: str) -> Function:
     """`function` for Tensors. `order` lists PyTorch's parameters, and `names` gives PyTorch's name for kaiten's."""
     own = inspect.signature(function).parameters
@@ -40,6 +53,12 @@ def respelled(function: Function, order: str | None = None, **names: str) -> Fun
     signature, op = inspect.Signature([parameter(*item) for item in defaults.items()]), function.__name__.lstrip("_")
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        result = arranged(args, kwargs)
+        if args and isinstance(args[0], NdArray) and unwrap(args[0]).dtype.kind in "biu":
+            return _of_integers(op, result, [x for x in (*args, *kwargs.values()) if isinstance(x, NdArray)])
+        return result
+
+    def arranged(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not kwargs and len(args) <= agreeing:
             return function(*args)
         given = dict(zip(listed[agreeing:], args[agreeing:]), **kwargs)

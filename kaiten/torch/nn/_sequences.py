@@ -15,19 +15,19 @@ from .._dtypes import default_float
 from .._tensor import Tensor, box, unbox
 from . import _stateless, _weighted, init  # noqa: F401  (they make the layers that these are built of)
 from . import functional as F
-from ._making import PLACEMENT, Adopting, Layer, adopting, layer, parameters_of, run
+from ._making import PLACEMENT, Adopting, Layer, Weighted, adopting, layer, parameters_of, run
 from ._views import LAYERS, blank, view
 from .containers import ModuleList
 from .module import Module
 from .utils.rnn import from_kaiten, to_kaiten
 
 
-class RNNCellBase(Adopting):
+class RNNCellBase(Weighted):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         return run(view(self, self._kind).forward, input, hx)
 
 
-class RNNBase(Adopting):
+class RNNBase(Weighted):
     def _complete(self) -> None:
         vars(self).setdefault("proj_size", 0)
         self.mode = self._kind.__name__ + (f"_{self.nonlinearity.upper()}" if self._kind is nn.RNN else "")
@@ -62,7 +62,7 @@ class _Attention(Adopting):
     def _reset_parameters(self) -> None:
         self._as_kaitens().reset_parameters()
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         query: Tensor,
         key: Tensor,

@@ -208,6 +208,7 @@ def _fill(table: str, base: Any = Calling) -> Any:
 _fill(_PLAIN)
 _fill(_DROPOUTS, _DropoutNd)
 _fill(_LOSSES.replace(" old", " size_average reduce reduction"), _Loss)
+LAYERS["NLLLoss2d"] = LAYERS["NLLLoss"]
 for _n in 1, 2, 3:
     _fill(_RANKED.format(_n))
     _WINDOW = f"Pool{_n}d", f"pool{_n}d kernel_size stride padding"

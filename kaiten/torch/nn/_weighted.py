@@ -9,16 +9,19 @@ from ... import functions, nn
 from ...core.interpreter import EAGER, under
 from ...nn.common import cast
 from .._tables import reraise
-from .._tensor import Tensor, box, unbox
+from .._tensor import Tensor, box, lacks, unbox
 from . import functional as F
-from ._making import PLACEMENT, Adopting, adopting, layer, parameters_of, run
+from ._making import PLACEMENT, Weighted, adopting, layer, parameters_of, restart, run
 from ._registry import as_kind, registered
 from ._respelling import parameter
 from ._views import LAYERS, view
 from .parameter import Parameter, is_lazy
 
+_EVERY_SETTING = """in_channels out_channels kernel_size stride padding dilation transposed output_padding groups bias
+    padding_mode device dtype"""
 
-class _Linear(Adopting):
+
+class _Linear(Weighted):
     def forward(self, input: Tensor) -> Any:  # written out, as the commonest of all
         weight, bias = self.weight._x, self.bias
         try:
@@ -27,12 +30,21 @@ class _Linear(Adopting):
             reraise(error)
 
 
-class _Bilinear(Adopting):
+class _Bilinear(Weighted):
     def forward(self, input1: Tensor, input2: Tensor) -> Any:
         return F.bilinear(input1, input2, self.weight, self.bias)
 
 
-class _ConvNd(Adopting):
+class _ConvNd(Weighted):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """For a program's own convolution, which gives every setting, and the sizes as tuples."""
+        given = dict(device=None, dtype=None, padding_mode="zeros") | dict(zip(_EVERY_SETTING.split(), args), **kwargs)
+        if not (transposed := given.pop("transposed")):
+            del given["output_padding"]
+        super().__init__()
+        vars(self)["_kind"] = getattr(nn, f"Conv{'Transpose' * transposed}{len(given['kernel_size'])}d")
+        self._set_up(given)
+
     def _complete(self) -> None:
         vars(self).setdefault("output_padding", (0,) * self._kind.rank)
         self.transposed = self._kind.transposed
@@ -51,7 +63,7 @@ class _ConvTransposeNd(_ConvNd):
         return run(view(self, self._kind).forward, input, output_size)
 
 
-class _NormBase(Adopting):
+class _NormBase(Weighted):
     def reset_running_stats(self) -> None:
         view(self, self._kind).reset_running_stats()
 
@@ -61,17 +73,26 @@ class _NormBase(Adopting):
         super()._load_from_state_dict(state_dict, prefix, *others)
 
 
-class _BatchNorm(_NormBase):
-    def _check_input_dim(self, input: Tensor) -> None:
-        if input.ndim not in self._kind.ranks:
-            raise ValueError(f"needs an input with {' or '.join(map(str, self._kind.ranks))} axes, got {input.shape}")
+class _AnyBatchNorm(nn.BatchNorm1d):
+    ranks = (2, 3, 4, 5)
+
+
+def _check_input_dim(self: Any, input: Tensor) -> None:
+    if input.ndim not in self._kind.ranks:
+        raise ValueError(f"needs an input with {' or '.join(map(str, self._kind.ranks))} axes, got {input.shape}")
 
 
 class _InstanceNorm(_NormBase):
     pass
 
 
-class _Table(Adopting):
+def _in_one_process(self: Any, given: dict[str, Any]) -> None:
+    if given.pop("process_group") is not None:
+        lacks("process groups")
+    Weighted._set_up(self, given)
+
+
+class _Table(Weighted):
     """An embedding. It shares the memory of a `_weight` that it is given."""
 
     def _set_up(self, given: dict[str, Any]) -> None:
@@ -79,7 +100,7 @@ class _Table(Adopting):
         for name in "sparse", "mode", "include_last_offset":
             if name in given:
                 setattr(self, name, given.pop(name))
-        Adopting._set_up(self, given)
+        Weighted._set_up(self, given)
         if weight is not None and weight.shape != self.weight.shape:
             raise ValueError(f"{type(self).__name__}: the weight has shape {weight.shape}, not {self.weight.shape}")
         if weight is not None:
@@ -101,7 +122,7 @@ class _Bags(_Table):
         return F.embedding_bag(input, self.weight, offsets, per_sample_weights=per_sample_weights, **settings)
 
 
-class LazyModuleMixin(Adopting):
+class LazyModuleMixin(Weighted):
     """Turns into its `cls_to_become` at its first call, or when a `state_dict` tells it its size."""
 
     cls_to_become: Any
@@ -134,6 +155,7 @@ class LazyModuleMixin(Adopting):
         if self.has_uninitialized_params():
             size = run((lazy := view(self, self._kind))._size_for, input.shape)
             under(EAGER, lambda: self._become(lazy._ordinary(size)))  # no part of what a recording follows
+            under(EAGER, restart, self)
         return ordinary.forward(self, input)
 
 
@@ -165,6 +187,11 @@ layer(
 
 _WINDOW = "in_channels! out_channels! kernel_size stride padding? dilation? output_padding? groups? bias? padding_mode?"
 _STATISTICS = "num_features! eps momentum affine bias track_running_stats"
+_NORM = parameters_of(_AnyBatchNorm)
+_BatchNorm = layer(
+    "_BatchNorm", _NormBase, _NORM, _kind=_AnyBatchNorm, _shown=_STATISTICS, _check_input_dim=_check_input_dim
+)
+layer("SyncBatchNorm", _BatchNorm, [*_NORM[:5], parameter("process_group", None), *_NORM[5:]], _set_up=_in_one_process)
 for _n in 1, 2, 3:
     adopting(getattr(nn, f"Conv{_n}d"), _WINDOW, _ConvNd)
     adopting(getattr(nn, f"ConvTranspose{_n}d"), _WINDOW, _ConvTransposeNd)

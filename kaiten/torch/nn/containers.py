@@ -145,10 +145,9 @@ class _Keyed(Module):
 
     _table: str
 
-    keys, values, items, pop, clear, get, setdefault, popitem, __contains__ = (
-        getattr(MutableMapping, name)
-        for name in ["keys", "values", "items", "pop", "clear", "get", "setdefault", "popitem", "__contains__"]
-    )
+    keys, values, items, get = Mapping.keys, Mapping.values, Mapping.items, Mapping.get
+    pop, popitem, clear = MutableMapping.pop, MutableMapping.popitem, MutableMapping.clear
+    setdefault, __contains__ = MutableMapping.setdefault, Mapping.__contains__
     _MutableMapping__marker = MutableMapping._MutableMapping__marker  # type: ignore[attr-defined]
 
     def __getitem__(self, key: str) -> Any:

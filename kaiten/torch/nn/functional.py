@@ -24,72 +24,14 @@ def _source(name: str) -> Any:
     return next(vars(home)[name] for home in (_activations, _losses, _composed, _F) if name in vars(home))
 
 
-_IN_PLACE = [
-    "relu",
-    "relu6",
-    "elu",
-    "celu",
-    "selu",
-    "leaky_relu",
-    "rrelu",
-    "hardtanh",
-    "threshold",
-    "silu",
-    "mish",
-    "hardsigmoid",
-    "hardswish",
-    "dropout",
-    "dropout1d",
-    "dropout2d",
-    "dropout3d",
-    "alpha_dropout",
-    "feature_alpha_dropout",
-]
-_AS_THEY_ARE = [
-    "linear",
-    "prelu",
-    "gelu",
-    "glu",
-    "sigmoid",
-    "tanh",
-    "logsigmoid",
-    "softplus",
-    "softsign",
-    "tanhshrink",
-    "hardshrink",
-    "softshrink",
-    "softmax",
-    "log_softmax",
-    "softmin",
-    "gumbel_softmax",
-    "batch_norm",
-    "instance_norm",
-    "layer_norm",
-    "group_norm",
-    "rms_norm",
-    "local_response_norm",
-    "normalize",
-    "cosine_similarity",
-    "pairwise_distance",
-    "pdist",
-    "embedding",
-    "embedding_bag",
-    "pad",
-    "unfold",
-    "fold",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "channel_shuffle",
-    "interpolate",
-    "upsample",
-    "upsample_nearest",
-    "upsample_bilinear",
-    "grid_sample",
-    "affine_grid",
-    "gaussian_nll_loss",
-    "ctc_loss",
-]
-_AS_THEY_ARE += _ranks("conv conv_transpose max_pool avg_pool adaptive_max_pool adaptive_avg_pool lp_pool")
+_IN_PLACE = """relu relu6 elu celu selu leaky_relu rrelu hardtanh threshold silu mish hardsigmoid hardswish
+    dropout dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout"""
+_AS_THEY_ARE = """linear prelu gelu glu sigmoid tanh logsigmoid softplus softsign tanhshrink hardshrink softshrink
+    softmax log_softmax softmin gumbel_softmax batch_norm instance_norm layer_norm group_norm
+    rms_norm local_response_norm normalize cosine_similarity pairwise_distance pdist embedding
+    embedding_bag pad unfold fold pixel_shuffle pixel_unshuffle channel_shuffle interpolate
+    upsample upsample_nearest upsample_bilinear grid_sample affine_grid gaussian_nll_loss ctc_loss"""
+_RANKED = "conv conv_transpose max_pool avg_pool adaptive_max_pool adaptive_avg_pool lp_pool"
 
 # The parameters of the losses. `old` stands for `size_average reduce reduction`.
 _LOSSES = dict(
@@ -116,8 +58,8 @@ _LOSSES = dict(
 _WARNS_OF_BROADCAST = dict.fromkeys(["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"], True)
 _WARNS_OF_BROADCAST |= dict(kl_div=False, poisson_nll_loss=False)
 
-_TABLE = {name: _respelled(_source(name)) for name in _AS_THEY_ARE}
-_TABLE |= {name: _with_inplace(_respelled(_source(name))) for name in _IN_PLACE}
+_TABLE = {name: _respelled(_source(name)) for name in _AS_THEY_ARE.split() + _ranks(_RANKED)}
+_TABLE |= {name: _with_inplace(_respelled(_source(name))) for name in _IN_PLACE.split()}
 _TABLE |= {name: _respelled(_source(name), indices="indices") for name in _ranks("max_unpool")}
 for _name, _order in _LOSSES.items():
     _loss = _source(_name)
@@ -137,35 +79,15 @@ for _name in ["relu", "elu", "celu", "selu", "leaky_relu", "rrelu", "hardtanh", 
     _TABLE[f"{_name}_"] = _writing(_TABLE[_name], f"{_name}_")
 
 # Those that `torch` itself has too.
-for _name in ["relu", "relu_", "prelu", "hardshrink"]:
+for _name in "prelu", "hardshrink":
     _enter(_TABLE[_name], _name)
-for _name in _ranks("conv conv_transpose max_pool") + [
-    "celu",
-    "celu_",
-    "selu",
-    "selu_",
-    "rrelu",
-    "rrelu_",
-    "threshold",
-    "threshold_",
-    "bilinear",
-    "avg_pool1d",
-    "adaptive_avg_pool1d",
-    "layer_norm",
-    "group_norm",
-    "rms_norm",
-    "cosine_similarity",
-    "pairwise_distance",
-    "pdist",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "channel_shuffle",
-]:
+_IN_TORCH = """celu celu_ selu selu_ rrelu rrelu_ threshold threshold_ bilinear avg_pool1d adaptive_avg_pool1d
+    layer_norm group_norm rms_norm cosine_similarity pairwise_distance pdist pixel_shuffle
+    pixel_unshuffle channel_shuffle"""
+for _name in _IN_TORCH.split() + _ranks("conv conv_transpose max_pool"):
     _enter(_TABLE[_name], _name, method=False)
 for _name in "dropout", "alpha_dropout", "feature_alpha_dropout":
     _enter(_respelled(_source(_name), training="train"), _name, method=False)
-for _name in "softmax", "log_softmax":
-    _enter(_respelled(_source(_name), "input dim dtype"), _name)
 
 for _function in _TABLE.values():
     _function.__module__ = __name__  # where pickle will look for it

@@ -15,7 +15,7 @@ from ...nn.module import _join, _once
 from .._devices import check_device
 from .._dtypes import DTYPES
 from .._tensor import Tensor, box, unbox
-from ._registry import check_kind, members, register, register_new, registered, unregister
+from ._registry import Hooks, Members, check_kind, live, register, register_new, registered, unregister
 from ._states import Saving
 from .parameter import Buffer, Parameter, is_lazy
 
@@ -24,7 +24,9 @@ class Module(Saving):
     """Only what is registered counts: a Parameter, Buffer or Module that is assigned, and not a list of them."""
 
     _member_roles: dict[str, str] = {}  # noqa: RUF012  (never changed in place)
-    _parameters, _buffers, _modules = members("parameter"), members("buffer"), members("module")
+    _parameters, _buffers, _modules = (live(Members, role) for role in ("parameter", "buffer", "module"))
+    _forward_hooks, _forward_pre_hooks = live(Hooks, "forward"), live(Hooks, "forward_pre")
+    _backward_hooks, _backward_pre_hooks = live(Hooks, "full_backward"), live(Hooks, "full_backward_pre")
 
     def __init__(self) -> None:
         self.training = True
@@ -123,13 +125,20 @@ class Module(Saving):
         fn(self)
         return self
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if set_to_none:
+            return super().zero_grad()
+        for p in self.parameters():
+            if p.grad is not None:
+                p.grad.detach().zero_()
+
     # Hooks. Those of the forward pass are kaiten's, which hand on whatever they are given.
 
     def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Any:
-        return super().register_full_backward_pre_hook(functools.partial(_with_tensors, hook), prepend)
+        return super().register_full_backward_pre_hook(_WithTensors(hook), prepend)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Any:
-        return super().register_full_backward_hook(functools.partial(_with_tensors, hook), prepend)
+        return super().register_full_backward_hook(_WithTensors(hook), prepend)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> Any:
         """The full hook. PyTorch's older one shows the inputs of the module's last op in place of the module's own."""
@@ -203,8 +212,12 @@ def _floats_as(module: Any, name: str) -> Any:
     return module._apply(lambda t: t.to(DTYPES[name]) if t.dtype.is_floating_point else t)
 
 
-def _with_tensors(hook: Callable[..., Any], module: Module, *grads: Any) -> Any:
-    return unbox(hook(module, *box(grads)))
+class _WithTensors:
+    def __init__(self, hook: Callable[..., Any]) -> None:
+        self.hook = hook
+
+    def __call__(self, module: Module, *grads: Any) -> Any:
+        return unbox(self.hook(module, *box(grads)))
 
 
 def _below(module: Any, path: str, seen: set[int], once: bool) -> Iterator[tuple[str, Any]]:

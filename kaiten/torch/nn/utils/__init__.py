@@ -1,5 +1,6 @@
 """`torch.nn.utils`."""
 
+from ..._clipping import clip_grad_norm, clip_grad_norm_, clip_grad_value_
 from ..._paths import alias as _alias
 from ..._paths import missing as _missing
 from . import _norms, parametrize, rnn
@@ -7,6 +8,9 @@ from ._norms import remove_spectral_norm, remove_weight_norm, spectral_norm, wei
 from .convert_parameters import parameters_to_vector, vector_to_parameters
 
 __all__ = [
+    "clip_grad_norm",
+    "clip_grad_norm_",
+    "clip_grad_value_",
     "parameters_to_vector",
     "parametrize",
     "remove_spectral_norm",
@@ -18,7 +22,7 @@ __all__ = [
 ]
 __getattr__ = _missing(__name__)
 
-_alias("nn.utils.weight_norm nn.utils.spectral_norm", __name__)
+_alias("nn.utils.clip_grad nn.utils.weight_norm nn.utils.spectral_norm", __name__)
 _alias(
     "nn.utils.parametrizations",
     weight_norm=_norms.weight_norm_parametrization,

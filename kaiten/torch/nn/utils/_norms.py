@@ -54,7 +54,9 @@ def spectral_norm(
     module: Any, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Any:
     """Divide a weight by its largest singular value, whose estimate improves at each call in training."""
-    norm: Any = _SpectralNorm(module, weight := parameter_of("spectral_norm", module, name), n_power_iterations, eps, dim)
+    norm: Any = _SpectralNorm(
+        module, weight := parameter_of("spectral_norm", module, name), n_power_iterations, eps, dim
+    )
     recipe = norms._ClassicSpectralNorm(norm)
     module.register_parameter(f"{name}_orig", weight)
     for suffix, vector in zip(recipe.suffixes[1:], norm.first_vectors(weight)):

@@ -18,6 +18,7 @@ from . import return_types
 from ._dtypes import as_float, promoted, result_type
 from ._tables import enter, mirror, offer
 from ._tensor import Tensor, box
+from ._writing import note_false_view
 
 
 def tensor_only(name: str, input: Any) -> Value:
@@ -277,3 +278,18 @@ def _complex(real: Value, imag: Value) -> Any:
 @offer(method=False)
 def _polar(abs: Value, angle: Value) -> Any:
     return _complex(abs * np.cos(angle), abs * np.sin(angle))
+
+
+@offer(method=False)
+def view_as_real(input: Value) -> Any:
+    """A copy, which therefore refuses to be written to. So does that of `view_as_complex`."""
+    note_false_view(pairs := np.stack([input.real, _imag(input)], -1), input)
+    return pairs
+
+
+@offer(method=False)
+def _view_as_complex(input: Value) -> Any:
+    if input.dtype.kind != "f" or input.shape[-1:] != (2,):
+        raise ValueError(f"view_as_complex: needs pairs of floats, got {input.dtype} of shape {input.shape}")
+    note_false_view(z := _complex(input[..., 0], input[..., 1]), input)
+    return z

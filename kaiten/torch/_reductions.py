@@ -209,8 +209,8 @@ def _cumulative_trapezoid(y: Value, x: Value = None, *, dx: float | None = None,
 
 
 @offer(method=False)
-def _gradient(input: Value, *, spacing: Any = 1, dim: Any = None, edge_order: int = 1) -> Any:
-    x, steps = as_float(input), spacing if isinstance(spacing, list | tuple) else [spacing]
+def _gradient(input: Value, *, spacing: Any = None, dim: Any = None, edge_order: int = 1) -> Any:
+    x, steps = as_float(input), spacing if isinstance(spacing, list | tuple) else [1 if spacing is None else spacing]
     slopes = np.gradient(x, *steps, axis=axes(x, dim), edge_order=edge_order)  # type: ignore[call-overload]
     return tuple(asarray(y, x.dtype) for y in ([slopes] if isinstance(slopes, NdArray) else slopes))
 

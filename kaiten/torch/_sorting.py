@@ -129,7 +129,7 @@ def _quantiles(name: str) -> None:
     def quantile(
         input: Value, q: Value, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
     ) -> Any:
-        x = inexact(name, input)
+        x, q = inexact(name, input), q.detach() if isinstance(q, NdArray) and interpolation != "linear" else q
         return asarray(getattr(np, name)(x, q, axes(x, dim), method=interpolation, keepdims=keepdim), x.dtype)
 
     enter(mirror(quantile, name), name)

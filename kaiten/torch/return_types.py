@@ -17,7 +17,6 @@ _FIELDS = {
     "U S Vh": "linalg_svd",
     "P L U": "linalg_lu",
     "LU pivots": "linalg_lu_factor",
-    "L info": "linalg_cholesky_ex",
     "solution residuals rank singular_values": "linalg_lstsq",
     "solution cloned_coefficient": "triangular_solve",
 }

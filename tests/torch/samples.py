@@ -158,8 +158,8 @@ def _forms(op):
 
 def _samples(op, dtype, first):
     made = functools.partial(op.sample_inputs, "cpu", dtype, requires_grad=first and op.supports_autograd)
-    samples = listed(lambda: itertools.islice(made(), None if ALL else 200 if first else 12))
-    count = len(samples) if ALL else min(len(samples), 12 if first else 3)
+    samples = listed(lambda: itertools.islice(made(), None if ALL else 400 if first else 24))
+    count = len(samples) if ALL else min(len(samples), 20 if first else 4)
     return [samples[round(place)] for place in np.linspace(0, len(samples) - 1, count)]
 
 

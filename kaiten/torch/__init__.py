@@ -4,6 +4,7 @@ from math import e, inf, nan, pi
 from numbers import Real as _Number
 
 from . import (  # noqa: F401  (the tables fill themselves)
+    _comparisons,
     _compiling,
     _conversions,
     _creation,
@@ -20,6 +21,7 @@ from . import (  # noqa: F401  (the tables fill themselves)
     _random,
     _reductions,
     _shapes,
+    _sorting,
     _sparse,
     _subscripts,
     nn,

@@ -13,6 +13,7 @@ from ..core.array import NdArray
 from ..core.views import must_record
 from ..support.interrupts import quietly
 from ._dtypes import promoted
+from ._pointwise import _pow, _whole_division
 from ._tables import enter, mirror, reraise, writing
 from ._tensor import Tensor, box, unbox
 from ._writing import check_writable
@@ -21,14 +22,20 @@ _NUMBERS = float, int
 _OPERANDS = NdArray, int, float, complex
 
 
-def _operator(apply: Callable[[Any, Any], Any], floating: bool, reflected: bool) -> Callable[[Tensor, Any], Any]:
+_FOR_INTEGERS = dict(floordiv=_whole_division(np.floor_divide), mod=_whole_division(np.remainder), pow=_pow)
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Any]:
+    usual, floating = getattr(operator, f"__{name}__"), name == "truediv"
+    careful = _FOR_INTEGERS.get(name, usual)
+
     def method(self: Tensor, other: Any) -> Any:
         a, b = self._x, other._x if isinstance(other, Tensor) else other
-        own = unwrap(a).dtype
+        own, apply = unwrap(a).dtype, usual
         if not (own.kind == "f" and (type(b) in _NUMBERS or (b is not other and unwrap(b).dtype is own))):
             if not isinstance(b := unbox(b), _OPERANDS):
                 return NotImplemented
-            a, b = promoted(a, b, floating=floating)
+            (a, b), apply = promoted(a, b, floating=floating), careful
         try:
             return box(quietly(apply, b, a) if reflected else quietly(apply, a, b))
         except ValueError as error:
@@ -56,14 +63,14 @@ def _augmented(name: str, in_general: Callable[[Tensor, Any], Any]) -> Callable[
 
 _ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow"
 for _name in *_ARITHMETIC, "matmul", "and", "or", "xor", "lshift", "rshift":
-    _apply, _own = getattr(operator, f"__{_name}__"), f"__i{_name}__"
-    _method = enter(_operator(_apply, _name == "truediv", False), f"__{_name}__", function=False)
-    enter(_operator(_apply, _name == "truediv", True), f"__r{_name}__", function=False)
+    _own = f"__i{_name}__"
+    _method = enter(_operator(_name), f"__{_name}__", function=False)
+    enter(_operator(_name, reflected=True), f"__r{_name}__", function=False)
     if _name != "matmul":
         _method = writing(_method, _own)
         enter(_augmented(_own, _method) if _name in _ARITHMETIC else _method, _own, function=False)
 for _name in "lt", "le", "gt", "ge", "eq", "ne":
-    enter(_operator(getattr(operator, _name), False, False), f"__{_name}__", function=False)
+    enter(_operator(_name), f"__{_name}__", function=False)
 for _name, _ufunc in dict(neg=np.negative, pos=np.positive, abs=np.absolute, invert=np.invert).items():
     enter(mirror(lambda input, ufunc=_ufunc: ufunc(input), f"__{_name}__"), f"__{_name}__", function=False)
 

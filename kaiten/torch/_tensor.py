@@ -37,6 +37,12 @@ class Size(tuple[int, ...]):
     def __add__(self, other: Any) -> Size:
         return Size(tuple.__add__(self, other))
 
+    def __radd__(self, other: Any) -> Any:
+        return Size(other) + self if type(other) is tuple else NotImplemented
+
+    def __mul__(self, count: Any) -> Size:
+        return Size(tuple.__mul__(self, count))
+
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
 

@@ -54,6 +54,7 @@ def test_subscripts(key):
         "T([1, 2.5]), T([True]), T([]), T(np.zeros(1)), T([np.float64(1), 2]), T([T(1), T(2)]), T(g(2))",
         "x = g(2); x.tag = 1; [(y, y.tag) for y in (copy.deepcopy(x), pickle.loads(pickle.dumps(x)))]",
         "T(1.0) / 0, T([-1.0]) ** 0.5, T([-7]) // 2, T([-7]) % 2, ~T([True]), -T(1), f'{T(1.5):.2f}', [1, 2][T(1)]",
+        "s = r(2, 3).shape; (1,) + s, s + (1,), s * 2, T([2, -1]) ** T([-1, -3])",
         "r(2, 3)[T([1, 0], dtype=torch.uint8)]",
         "x = r(2); p = nn.Parameter(x); x += 1; p, p.is_leaf, type(p * 2).__name__, torch.Tensor([1, 2])",
     ],
@@ -77,6 +78,7 @@ def test_meanings(lines):
         "g(2).numpy()",
         "T([1], requires_grad=True)",
         "r(2) + 'a'",
+        "T([5]) // 0",
     ],
 )
 def test_errors(lines):

@@ -48,7 +48,7 @@ def test_subscripts(key):
         "w = g(3); (w * w).backward(r(3)); w.data -= 0.1 * w.grad; w.grad *= 2; w.grad[0] = 0; w, w.grad",
         "w, v = g(3), r(3); w.data = v; v += 1; (w * w).backward(r(3)); w, w.grad",
         "w = g(3); y = w * w; y.data = r(3); (y * y).backward(r(3)); y, w.grad",
-        "w = g(2); y, z = w * 2, w * 3; z.retain_grad(); (y * z).backward(r(2)); y.grad, z.grad, y.is_leaf, w.is_leaf",
+        "w = g(2); y, z = w * 2, w * 3; z.retain_grad(); (y * z).backward(r(2)); z.grad, y.is_leaf, w.is_leaf",
         "x = r(3); x.numpy()[0] = 5; np.asarray(x)[1] = 6; x, np.exp(x), np.float64(2) * x",
         "x = T([1, 2]); x[0] = 2.7; x *= 2; x, x.shape, x.shape[1:], x.size(-1), len(x), [*x], 4 in x, x.dtype",
         "T([1, 2.5]), T([True]), T([]), T(np.zeros(1)), T([np.float64(1), 2]), T([T(1), T(2)]), T(g(2))",

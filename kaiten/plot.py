@@ -18,6 +18,7 @@ from .guards.arguments import choice, class_labels, integer
 from .nn import Module
 from .support.interrupts import errstate, guarded
 from .support.markup import printable
+from .support.trees import boxed_like, unboxed
 from .support.types import ArrayLike, Plain
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def gradient_flow(model: Module, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"gradient_flow: needs an nn.Module, got {type(model).__name__}")
     layers: dict[str, list[Any]] = {}
     for name, parameter in model.named_parameters():
-        layers.setdefault(name.rpartition(".")[0] or name, []).append(parameter.grad)
+        layers.setdefault(name.rpartition(".")[0] or name, []).append(asarray(parameter).grad)
     if all(grad is None for grads in layers.values() for grad in grads):
         raise ValueError("gradient_flow: no parameter has a gradient; call it after backward and before zero_grad")
     ax = _axes(ax, 6, 1.1 + 0.2 * max(len(layers), 5))
@@ -190,7 +191,7 @@ def decision_boundary(model: Callable[..., Any], x: ArrayLike, labels: ArrayLike
     across, up = _span(points[:, 0], 240), _span(points[:, 1], 240)
     grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2).astype(np.result_type(points.dtype, 1.0))
     with _evaluating(model):
-        scores = asarray(model(grid)).data.reshape(len(up), len(across), -1)
+        scores = asarray(model(boxed_like(x, grid))).data.reshape(len(up), len(across), -1)
     guesses = _classes(scores)
     classes = class_labels("decision_boundary", asarray(labels).data.astype(int), max(scores.shape[-1], 2))
     ax, colours = _axes(ax, 4.6, 4), colormaps["tab10" if scores.shape[-1] <= 10 else "tab20"]
@@ -243,8 +244,9 @@ def optimizer_paths(loss: Callable[..., Any], paths: Mapping[str, ArrayLike], *,
     ]
     points = points[np.isfinite(points).all(1)]
     across, up = _span(points[:, 0], 60), _span(points[:, 1], 60)
+    path = next(iter(paths.values()))
     with no_grad(), errstate(all="ignore"):
-        heights = np.array([[asarray(loss(asarray([a, b]))).item() for a in across] for b in up])
+        heights = np.array([[asarray(loss(boxed_like(path, asarray([a, b])))).item() for a in across] for b in up])
     ax = _axes(ax, 5.6, 4)
     levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 14) ** 2))
     if len(levels) > 2:
@@ -274,7 +276,7 @@ def pooling_regions(pool: Callable[..., Any], image: ArrayLike, *, ax: Axes | No
     with recording():
         x = asarray(cells[None, None])
         x.requires_grad = True
-        y = pool(x)
+        y = unboxed(pool(boxed_like(image, x)))
     calls = calls_behind([maker(y[0] if isinstance(y, tuple) else y)], 0)
     call: Any = next((call for call in calls if isinstance(call.function, _ops.Pick)), None)
     if call is None or call.function.rows.length * call.function.columns.length != cells.size:

@@ -15,6 +15,7 @@ from ..core.recording import recording
 from ..core.views import protect
 from ..program.steps import is_array
 from ..support import trees
+from . import trust
 
 _COPIED = {tuple, list, dict, OrderedDict, np.ndarray, np.memmap}
 
@@ -25,6 +26,8 @@ def signature(tree: Any, arrays: list[NdArray]) -> Any:
         arrays.append(tree)
         a = unwrap(tree)
         return a.shape, a.strides, a.dtype, tree.requires_grad, is_scalar(tree)
+    if isinstance(tree, trees.Box):
+        return type(tree), bool(vars(tree)), signature(tree._x, arrays)
     if isinstance(tree, (tuple, list)):
         return type(tree), *[signature(branch, arrays) for branch in tree]
     if is_array(tree) and (type(tree) in _COPIED or isinstance(tree, np.generic)):
@@ -59,7 +62,11 @@ def uncopyable(tree: Any) -> type | None:
         is_named_tuple = isinstance(x, tuple) and hasattr(x, "_make") and not getattr(x, "__dict__", None)
         if not (type(x) in _COPIED or is_named_tuple or isinstance(x, NdArray | np.generic)):
             return type(x)
-    return None
+    return next((type(x) for x in _boxes(tree) if vars(x) or not trust.is_library(type(x))), None)
+
+
+def _boxes(tree: Any) -> list[Any]:
+    return [x for container in containers(tree) for x in _items(container).values() if isinstance(x, trees.Box)]
 
 
 def overlap(arrays: list[NdArray]) -> bool:
@@ -88,6 +95,7 @@ class Arguments:
         self.given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, originals)
         self.pairs = [(a, b, _items(b)) for a, b in zip(containers(originals), containers(self.given))]
         self.originals = dict(zip(map(id, self.arrays), filter(is_array, trees.leaves(originals))))
+        self.originals |= dict(zip(map(id, _boxes(self.given)), _boxes(originals)))
         self.originals |= {id(copy): original for original, copy, _ in self.pairs}
 
     def take_gradients(self) -> None:

@@ -255,6 +255,21 @@ class CompiledModule(Compiled, Module):
         self.__wrapped__.train(mode)
         return self
 
+    def named_parameters(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.named_parameters(*args, **kwargs)
+
+    def named_buffers(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.named_buffers(*args, **kwargs)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.load_state_dict(*args, **kwargs)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.__wrapped__.zero_grad(set_to_none)
+
     def __getitem__(self, key: Any) -> Any:
         return self.__wrapped__[key]  # type: ignore[index]
 

@@ -4,6 +4,7 @@ import functools
 import re
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,10 @@ LOGGER_STATE = {"level", "isEnabledFor", "getEffectiveLevel", "disabled", "handl
 CLOCK_STATE = {"now", "utcnow", "today", "timestamp", "fromtimestamp", "astimezone"}
 STREAM_STATE = {"tell", "isatty", "closed", "getvalue", "read", "readline", "readlines", "buffer"}
 
+# A library that is built on kaiten adds the names of what is pure in it, and functions that read its global settings.
+PURE_ELSEWHERE: list[re.Pattern[str]] = []
+SETTINGS: list[Callable[[], object]] = []
+
 _METHODS_IN_C = types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType
 
 
@@ -128,7 +133,7 @@ def is_pure(x: Any) -> bool:
     if isinstance(x, np.ufunc):
         return any("O" not in loop for loop in x.types)  # else it is from `frompyfunc`, and hides a Python function
     is_numeric = type(x) is type(np.sum) or (isinstance(x, type) and issubclass(x, np.number | np.bool_))
-    return is_numeric or pries(x) or bool(_PURE.fullmatch(full_name(x)))
+    return is_numeric or pries(x) or any(names.fullmatch(full_name(x)) for names in (_PURE, *PURE_ELSEWHERE))
 
 
 def pries(x: Any) -> bool:

@@ -46,6 +46,8 @@ class Watch:
         self.note_generators()
         watched = _what_may_change(reach, self.roots[1:]) if frozen else reach
         self.snapshot, self.alive = watched.snapshot, watched.seen  # what is known by its address must keep it
+        for read in trust.SETTINGS:
+            self.snapshot.objects.add(operator.call, read, f"the setting {read.__name__}")
         self.holds = self.snapshot.holds
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
@@ -16,6 +17,7 @@ from ..core.access import as_instance
 from ..core.array import NdArray, asarray
 from ..core.interpreter import EAGER, Interpreter, mode, running
 from ..support.interrupts import Finally
+from ..support.trees import Box, unboxed
 from ..support.types import ArrayLike
 from .lazy import Unsized
 from .module import Module, Parameter, _join, _some
@@ -37,7 +39,7 @@ def functional_call(
         kinds = f"{type(module).__name__} and {type(arrays).__name__}"
         raise TypeError(f"functional_call: needs a Module and a dict of arrays, got {kinds}")
     buffers = {_join(path, name): (owner, name) for path, owner in module._walk() for name, _ in owner._own_buffers()}
-    own = {name: getattr(*place) for name, place in buffers.items()} | module._state()
+    own = {name: unboxed(getattr(*place)) for name, place in buffers.items()} | module._state()
     substitutes = _substitutes(own, arrays)
     swaps = _Swaps(substitutes)
     swaps.visit(module)
@@ -46,7 +48,8 @@ def functional_call(
         swaps.make()
         result = module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
         for name in buffers.keys() & arrays.keys():
-            if (latest := getattr(*buffers[name])) is not substitutes[own[name]] and isinstance(arrays, MutableMapping):
+            latest = getattr(*buffers[name])
+            if unboxed(latest) is not substitutes[own[name]] and isinstance(arrays, MutableMapping):
                 arrays[name] = latest
         return result
 
@@ -64,7 +67,7 @@ def _substitutes(own: Mapping[str, NdArray], arrays: Mapping[str, ArrayLike]) ->
         if new.shape != old.shape:
             raise ValueError(f"functional_call: {name} has shape {new.shape}, but the module needs {old.shape}")
         if (first := first_names.setdefault(old, name)) != name:
-            if not _are_interchangeable(arrays[first], given):
+            if not _are_interchangeable(*unboxed((arrays[first], given))):
                 raise ValueError(
                     f"functional_call: {first} and {name} are tied, but were given different values; give only one of "
                     "them, as dict(module.named_parameters()) does"
@@ -96,6 +99,10 @@ class _Swaps:
         """Plan the assignments inside `value`, and return what must take its own place."""
         if isinstance(value, NdArray):
             return self.substitutes.get(value, value)
+        if isinstance(value, Box) and value._x in self.substitutes:
+            substitute = copy.copy(value)
+            substitute._x = self.substitutes[value._x]
+            return substitute
         if isinstance(value, tuple):
             items = [*map(self.visit, value)]
             return value if all(map(operator.is_, items, value)) else tuple.__new__(type(value), items)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .. import functions as F
@@ -44,6 +45,10 @@ def summary(model: Module, *inputs: Any, depth: int | None = None, **keywords: A
 
 def _size(x: Any) -> int:
     return int(math.prod(x.shape))
+
+
+def _count(parameters: Iterable[Any]) -> int:
+    return sum(map(_size, parameters))
 
 
 def _recurrent(step: Step) -> int:
@@ -103,7 +108,7 @@ class Summary:
 
         def row(scope: Scope, level: int) -> Row:
             module, shapes = scope.module(), [value.shape for value in values_in(results[scope])]
-            count = sum(p.size for p in module.parameters())
+            count = _count(module.parameters())
             return Row(names.path(scope), scope.kind, shapes, count, work[id(module)], level, runs.pop(id(module)))
 
         def add_rows(outer: Scope, level: int) -> None:
@@ -117,10 +122,10 @@ class Summary:
         ran = {id(scope.module()) for scope in results}
         for name, module in model.named_children():
             if not any(id(inner) in ran for inner in module.modules()) and depth != 0:
-                count = sum(p.size for p in module.parameters())
+                count = _count(module.parameters())
                 self.rows += [Row(name, module._get_name(), [], count, 0, runs=0)] * bool(count)
         self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
-        self.trainable = sum(p.size for p in model.parameters() if p.requires_grad)
+        self.trainable = _count(p for p in model.parameters() if p.requires_grad)
 
     def _cells(self) -> list[list[str]]:
         cells = [["Layer", "Type", "Output", "Parameters", "Multiply-adds"]]

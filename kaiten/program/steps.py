@@ -189,7 +189,7 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         if obstacles := self.obstacles + self._overwrites:
             raise ValueError(f"this program cannot be run, because {obstacles[0]}")
-        given, form = [], trees.map_leaves(id, self._arguments)
+        given, form = [], trees.map_leaves(id, trees.unboxed(self._arguments))
         for traced, x in zip(trees.leaves(self._arguments), matching_leaves(form, args, "the arguments")):
             if isinstance(traced, Value):
                 given.append(asarray(x))
@@ -208,7 +208,8 @@ class Program:
     def __repr__(self) -> str:
         held = {value: None for step in self.steps for value in step.inputs if value.held is not None}
         lines = [f"{v} {v.shape} = {'input' if v.held is None else 'held'}, {v.dtype}" for v in (*self.inputs, *held)]
-        lines += [*map(str, self.steps), f"return {self.result}", *(f"obstacle: {o}" for o in self.obstacles[:10])]
+        lines += [*map(str, self.steps), f"return {trees.unboxed(self.result)}"]
+        lines += [f"obstacle: {o}" for o in self.obstacles[:10]]
         return "\n".join(lines)
 
 

@@ -75,8 +75,10 @@ class _Joint(kaiten.Function):
         self.forms = [(y._x.shape, y._x.dtype) if isinstance(y, Tensor) else None for y in results]
         tensors = [x for x in args if isinstance(x, Tensor)]
         self.inputs = [results[i]._x.detach() for i in live] + [x._x for x in tensors]
-        places = {id(results[i]): k - len(live) for k, i in enumerate(live)}
-        places |= {id(x): k for k, x in enumerate(tensors, len(live))}
+        places = {id(x): k for k, x in enumerate(tensors, len(live))}
+        for k, i in enumerate(live, -len(live)):
+            if id(results[i]) not in places or id(results[i]) in map(id, ctx._dirty):
+                places[id(results[i])] = k
 
         def place(x: Tensor) -> Any:
             if id(x) not in places:

@@ -12,6 +12,7 @@ from kaiten.core.interpreter import mode
 from kaiten.core.table import provides
 from kaiten.guards import foreign
 from kaiten.guards.conversion import check_stacking
+from kaiten.support.trees import Box
 from kaiten.support.types import ArrayLike, Plain
 from kaiten.transforms.batching import Batching
 
@@ -25,6 +26,8 @@ def convert(data: ArrayLike, dtype: DTypeLike | None) -> NdArray:
         return wrap(data if dtype is None else data.astype(dtype))
     if type(data) is Flat:
         return asarray(data.copy(), dtype)
+    if isinstance(data, Box):
+        return asarray(data._x, dtype)
     is_sequence = isinstance(data, (list, tuple))
     if is_sequence and holds_ndarray(data):
         if isinstance(data, tuple):
@@ -54,7 +57,7 @@ def convert(data: ArrayLike, dtype: DTypeLike | None) -> NdArray:
 
 def holds_ndarray(items: list[Any] | tuple[Any, ...]) -> bool:
     kinds = set(map(type, items))
-    if any(issubclass(kind, NdArray) for kind in kinds):
+    if any(issubclass(kind, (NdArray, Box)) for kind in kinds):
         return True
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
     return nested and any(isinstance(item, list | tuple) and holds_ndarray(item) for item in items)

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from numpy import ndarray
+from numpy import integer, ndarray
 
 from ..core.access import maker
 from ..core.array import NdArray, asarray
@@ -16,6 +16,7 @@ from ..core.recording import recording
 from ..core.sums import starting_gradient
 from ..core.tape import Call
 from ..guards.debugging import debug
+from ..support.trees import leaves
 from ._accumulated import add_gradient, adding_in_place
 from ._modes import is_anomaly_enabled
 from ._tables import Error, reraise
@@ -74,11 +75,11 @@ def _watched(action: Callable[..., T], *args: Any) -> T:
 def _release(calls: Iterable[Call]) -> None:
     """Only calls that hold arrays are spent by a pass. Programs go through a view or a sum again and again."""
     for call in calls:
-        if not call.stack:
-            for kept in call.saved or ():
-                if kept is not None and type(kept.array) is ndarray:
-                    break
-            else:
+        for kept in call.saved or ():
+            if kept is not None and type(kept.array) is ndarray:
+                break
+        else:
+            if not call.stack or all(isinstance(item, int | integer) for item in leaves(call.stack)):
                 continue
         call.saved = None
         call.stack.clear()

@@ -199,7 +199,7 @@ p = {name: r(*x.shape) for name, x in m.named_parameters()}
         "C = __import__(torch.__name__ + '.utils.checkpoint', fromlist='*')\n"
         "y = C.checkpoint(lambda x, k: f(x, w).view(1, 3) * k, x, k=2, use_reentrant=False)\n"
         "C.checkpoint_sequential([torch.sin] * 5, 2, y, use_reentrant=False).sum().backward(); y, x.grad, w.grad",
-        "torch.jit.trace(f, (a, b))(b, a), torch.jit.is_scripting(), torch.jit.script(nn.ReLU())(a)",
+        "torch.jit.trace(nn.Tanh(), a)(b), torch.jit.is_scripting(), torch.jit.script(nn.ReLU())(a)",
     ],
 )
 def test_transforms(lines):

@@ -24,7 +24,10 @@ from . import (  # noqa: F401  (the tables fill themselves)
     _sorting,
     _sparse,
     _subscripts,
+    fft,
+    linalg,
     nn,
+    special,
 )
 from ._devices import LAYOUTS as _LAYOUTS
 from ._devices import Named as _Named

@@ -56,7 +56,7 @@ def tensor(
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
     if isinstance(data, np.ndarray | NdArray):
         data = box(asarray(data))
-    return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)  # type: ignore[attr-defined]
+    return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
 
 
 def _asarray(
@@ -218,11 +218,12 @@ def _window(shape: Callable[..., Any]) -> Callable[..., NdArray]:
     return window
 
 
-for _name, _shape in dict(
+_WINDOWS: dict[str, Any] = dict(
     bartlett=np.bartlett,
     blackman=np.blackman,
     hann=np.hanning,
     hamming=lambda n, alpha=0.54, beta=0.46: alpha + beta * (2 * np.hanning(n) - 1) if n > 1 else np.ones(n),
     kaiser=lambda n, beta=12.0: np.kaiser(n, beta),
-).items():
+)
+for _name, _shape in _WINDOWS.items():
     factory(_window(_shape), f"{_name}_window")

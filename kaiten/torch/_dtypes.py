@@ -14,7 +14,7 @@ _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 class dtype:
     """One of PyTorch's dtypes. There is one object for each."""
 
-    __slots__ = ("_title", "_numpy", "is_complex", "is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("_numpy", "_title", "is_complex", "is_floating_point", "is_signed", "itemsize")
 
     def __init__(self, name: str) -> None:
         like = np.dtype(name.removeprefix("b") if name == "bfloat16" else name)

@@ -21,7 +21,7 @@ from ._tensor import fresh
 
 def _alike(op: str, tensors: Sequence[Any]) -> Sequence[Any]:
     """The tensors in one dtype."""
-    if not isinstance(tensors, (tuple, list)) or not all([isinstance(x, NdArray) for x in tensors]):
+    if not isinstance(tensors, (tuple, list)) or not all(isinstance(x, NdArray) for x in tensors):
         raise TypeError(f"{op}: needs a list or a tuple of tensors")
     if not tensors:
         raise ValueError(f"{op}: needs at least one tensor")

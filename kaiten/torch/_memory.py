@@ -136,7 +136,7 @@ def _rebinding(name: str, function: Callable[..., Any]) -> None:
 
 
 for _name in "squeeze", "unsqueeze", "t", "transpose", "swapaxes":
-    _rebinding(f"{_name}_", lambda *args, view=getattr(_shapes, f"_{_name}"), **kwargs: view(*args, **kwargs))
+    _rebinding(f"{_name}_", getattr(_shapes, f"_{_name}"))
 _rebinding("swapdims_", _shapes._transpose)
 _rebinding("as_strided_", _as_strided)
 _rebinding("resize_", _resized)

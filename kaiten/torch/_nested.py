@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray, asarray
-from ..numpy._constructors import fillable
+from ..functions.operators.conversion import fillable
 from ..support.trees import Box
 from ._dtypes import default_float, dtype_of, promote_types
+
+# mypy: disable-error-code="no-any-return"
 
 _NUMBERS = {bool, int, float, complex}
 

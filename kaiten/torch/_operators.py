@@ -76,7 +76,7 @@ for _name, _ufunc in dict(neg=np.negative, pos=np.positive, abs=np.absolute, inv
 
 
 def __contains__(self: Tensor, element: Any) -> bool:
-    return bool((self == element)._x.any())  # type: ignore[attr-defined]
+    return bool((self == element)._x.any())
 
 
 enter(__contains__, "__contains__", function=False)

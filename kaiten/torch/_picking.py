@@ -95,7 +95,7 @@ def _take_along_dim(input: Any, indices: Any, dim: int | None = None) -> Any:
 
 def _extreme(ufunc: np.ufunc, x: NdArray, key: Any, source: NdArray) -> Any:
     """As `ufunc.at`, with the gradient shared evenly among those that tie."""
-    best = x.detach().copy()
+    best: Any = x.detach().copy()
     ufunc.at(best, key, source.detach())
     if not (x.requires_grad or source.requires_grad):
         return best

@@ -16,7 +16,7 @@ _PROFILES: dict[str, dict[str, Any]] = dict(
     short=dict(precision=2, threshold=1000, edgeitems=2, linewidth=80),
     full=dict(precision=4, threshold=math.inf, edgeitems=3, linewidth=80),
 )
-_options = dict(_PROFILES["default"], sci_mode=None)
+_options: dict[str, Any] = dict(_PROFILES["default"], sci_mode=None)
 
 
 def set_printoptions(

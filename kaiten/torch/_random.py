@@ -184,7 +184,7 @@ def _whole(input: NdArray, low: int | None = None, to: int | None = None, *, gen
     return _randint(low, to, input.shape, generator=generator, dtype=input.dtype)
 
 
-for _name, _sample in dict(
+_REFILLS: dict[str, Any] = dict(
     uniform_=_uniform,
     normal_=_gaussian,
     log_normal_=_log_normal,
@@ -193,5 +193,6 @@ for _name, _sample in dict(
     geometric_=_geometric,
     bernoulli_=_coins,
     random_=_whole,
-).items():
+)
+for _name, _sample in _REFILLS.items():
     _refill(_name, _sample)

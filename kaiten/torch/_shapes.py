@@ -15,6 +15,8 @@ from ._tables import enter, mirror, offer
 from ._tensor import Size, Tensor
 from ._writing import is_unseen, note_false_view
 
+# mypy: disable-error-code="no-any-return"
+
 
 def reshaped(x: NdArray, shape: tuple[int, ...]) -> NdArray:
     return Reshape(shape)(as_scalar(x, False))  # or there could be no view of a sum
@@ -204,7 +206,7 @@ def _is_contiguous(input: NdArray, memory_format: Any = "torch.contiguous_format
     data = unwrap(input)
     if "channels_last" in memory_format:
         return data.ndim == 4 + ("3d" in memory_format) and np.moveaxis(data, 1, -1).flags.c_contiguous
-    return data.flags.c_contiguous  # type: ignore[no-any-return]
+    return data.flags.c_contiguous
 
 
 @offer(function=False)

@@ -10,7 +10,7 @@ from ..core.array import NdArray
 
 def sizes(*given: Any) -> tuple[int, ...]:
     """Integers, given one by one or as one sequence."""
-    if len(given) == 1 and (isinstance(given[0], tuple | list | range) or getattr(given[0], "ndim", 0)):
+    if len(given) == 1 and (isinstance(given[0], tuple | list | range) or getattr(given[0], "ndim", None)):
         given = given[0]
     return tuple([n if type(n) is int else index(n.item() if isinstance(n, NdArray) else n) for n in given])
 

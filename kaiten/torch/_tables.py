@@ -68,7 +68,7 @@ def writing(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
     def written(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = function(input, *args, **kwargs)
-        return result if result is NotImplemented else overwrite(input, result._x, name)  # type: ignore[no-any-return]
+        return result if result is NotImplemented else overwrite(input, result._x, name)
 
     written.__name__ = written.__qualname__ = name
     return written

@@ -15,7 +15,7 @@ import numpy as np
 from ..core.access import unwrap
 from ..core.array import NdArray, asarray
 from ..core.recording import is_grad_enabled
-from ..numpy._constructors import fillable
+from ..functions.operators.conversion import fillable
 from ..support.trees import Box
 from ._devices import CPU, check_device
 from ._dtypes import FROM_NUMPY, default_float, dtype
@@ -150,7 +150,7 @@ class Tensor(Box):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __array_wrap__(self, result: Any, *_: Any) -> Tensor:
-        return box(asarray(result))
+        return self._around(asarray(result))
 
     __hash__ = object.__hash__
 
@@ -176,7 +176,7 @@ def _rebuild(cls: type[Tensor], x: NdArray) -> Tensor:
 
 def fresh(data: Any) -> NdArray:
     """An NdArray for a new plain array. A recording must make it anew at each replay, since it may be written to."""
-    return fillable(np.asarray(data))
+    return fillable(np.asarray(data))  # type: ignore[no-any-return]
 
 
 def sized_or_filled(given: tuple[Any, ...], dtype: np.dtype[Any]) -> NdArray:

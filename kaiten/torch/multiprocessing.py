@@ -1,4 +1,4 @@
-"""Python's `multiprocessing`, with `spawn`. A process that is started sees the tensors that `share_memory_` has moved."""
+"""Python's `multiprocessing`, with `spawn`. A new process shares the tensors that `share_memory_` has moved."""
 
 from __future__ import annotations
 

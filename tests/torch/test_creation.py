@@ -26,20 +26,29 @@ CASES = """
     torch.arange(end=2), torch.arange(start=1, end=1), torch.arange(0, 4, step=2), torch.range(1, 3), torch.eye(2, 3)
     torch.linspace(0, 1, 5), torch.linspace(T(0), r(), steps=1), torch.logspace(-1, 2, 4), torch.eye(2, dtype=bool)
     torch.tril_indices(3, 4, 1), torch.triu_indices(3, 2, offset=-1), torch.hamming_window(5, False, 0.6, 0.4)
-    [f(n, p) for f in (torch.hann_window, torch.hamming_window, torch.kaiser_window) for n in (0, 1, 6) for p in (True, False)]
-    torch.bartlett_window(5), torch.blackman_window(4, periodic=False, dtype=torch.double), torch.kaiser_window(4, True, 3)
-    torch.FloatTensor([1]), torch.LongTensor(np.ones(2)), torch.ByteTensor(2, 0), torch.BoolTensor([0, 1]), torch.Tensor()
-    torch.DoubleTensor([[1]]), torch.IntTensor(range(2)), torch.HalfTensor([1]), torch.Tensor(np.ones(2)), torch.Tensor((2, 3))
+  \
+          [f(n, p) for f in (torch.hann_window, torch.hamming_window, torch.kaiser_window) for n in (0, 1, 6) for p in (True, False)]
+    torch.bartlett_window(5), torch.blackman_window(4, periodic=False, dtype=torch.double), \
+        torch.kaiser_window(4, True, 3)
+    torch.FloatTensor([1]), torch.LongTensor(np.ones(2)), torch.ByteTensor(2, 0), torch.BoolTensor([0, 1]), \
+        torch.Tensor()
+    torch.DoubleTensor([[1]]), torch.IntTensor(range(2)), torch.HalfTensor([1]), torch.Tensor(np.ones(2)), \
+        torch.Tensor((2, 3))
     torch.CharTensor([1]), torch.ShortTensor([1]), torch.Tensor(torch.Size([2, 0])), torch.FloatTensor([r(), r()])
-    [isinstance(r(1), kind) for kind in (torch.FloatTensor, torch.LongTensor, torch.cuda.FloatTensor)], torch.FloatTensor
+    [isinstance(r(1), \
+        kind) for kind in (torch.FloatTensor, torch.LongTensor, torch.cuda.FloatTensor)], torch.FloatTensor
     x = g(3) * 3; x.long(), x.int(), x.short(), x.char(), abs(x).byte(), x.bool(), x.half(), x.double(), x.float() is x
     x = r(2); x.cfloat(), x.cdouble(), x.cfloat().float(), x.type(), x.long().type(), x.type_as(T(1)), x.cpu() is x
-    x = r(2); x.type(torch.LongTensor), x.type('torch.DoubleTensor'), x.type(torch.int), x.type(torch.Tensor), x.type(x.type())
+    x = r(2); x.type(torch.LongTensor), x.type('torch.DoubleTensor'), x.type(torch.int), \
+        x.type(torch.Tensor), x.type(x.type())
     x = r(2); x.to('cpu') is x, x.to(x.device, torch.double), x.to(T(1)), x.to(int), x.to(copy=True) is x, x.to(None)
-    x = r(2); x.to('cpu', non_blocking=True), x.to(torch.float, False, True) is x, x.to(memory_format=torch.preserve_format)
-    x = g(2); x.double().backward(r(2).double()); x.grad, x.element_size(), x.nbytes, x.itemsize, x.get_device(), x.layout
+    x = r(2); x.to('cpu', non_blocking=True), \
+        x.to(torch.float, False, True) is x, x.to(memory_format=torch.preserve_format)
+    x = g(2); x.double().backward(r(2).double()); x.grad, x.element_size(), \
+        x.nbytes, x.itemsize, x.get_device(), x.layout
     x = r(2); x.is_complex(), x.is_signed(), x.is_pinned(), torch.is_tensor(x), torch.is_tensor(1), torch.is_storage(x)
-    [repr(torch.finfo(k)) for k in (torch.half, torch.float, torch.double, torch.bfloat16, torch.cfloat)], torch.finfo().bits
+  \
+          [repr(torch.finfo(k)) for k in (torch.half, torch.float, torch.double, torch.bfloat16, torch.cfloat)], torch.finfo().bits
     torch.iinfo(torch.int8), torch.iinfo(torch.long).max, torch.finfo(torch.float).min, torch.get_default_device()
     torch.result_type(T([1]), 1.0), torch.promote_types(torch.long, torch.half), torch.can_cast(torch.float, torch.int)
     w = g(2); (torch.normal(w, 1.0) + torch.bernoulli(w * 0) + torch.poisson(w * 0)).backward(r(2)); w.grad
@@ -69,7 +78,8 @@ def test_the_default_dtype(setting):
     """
     T([[1], [1, 2]]); T([r(2), r(2)]); T(np.array(['a'])); torch.zeros(2.0); torch.zeros(-1); torch.zeros()
     torch.from_numpy([1]); torch.arange(0, 1, -1); torch.Tensor(1.5); torch.finfo(torch.long); torch.iinfo(torch.float)
-    torch.zeros(1, dtype=torch.long, requires_grad=True); torch.ones(1, colour=2); r(1).to('gpu'); torch.randint(2, 2, (1,))
+    torch.zeros(1, dtype=torch.long, requires_grad=True); torch.ones(1, colour=2); r(1).to('gpu')
+    torch.randint(2, 2, (1,))
     torch.multinomial(T([0.0, 0]), 1); torch.multinomial(T([1.0, -1]), 1); torch.multinomial(T([1.0]), 2)
     torch.bernoulli(T(1.5)); r(2).normal_(0, -1); r(2).uniform_(1, 0); g(2).normal_(); torch.randn(2, dtype=torch.long)
     """.strip()
@@ -85,7 +95,8 @@ def test_errors(lines):
     """
     torch.rand(n); torch.randn(n); torch.rand_like(x.half()); torch.randn_like(x.double()); torch.randint(5, (n,))
     torch.randn(n, dtype=torch.cfloat).abs(); torch.randint(-2, high=3, size=(n,)); torch.randint_like(x, 2, 6)
-    torch.randperm(n); torch.normal(2, 3, (n,)); torch.normal(x + 1, 2); torch.normal(1, x + 2); torch.bernoulli(x + 0.3)
+    torch.randperm(n); torch.normal(2, 3, (n,)); torch.normal(x + 1, 2); torch.normal(1, x + 2)
+    torch.bernoulli(x + 0.3)
     torch.poisson(x + 3); torch.binomial(x + 9, x + 0.2); x.uniform_(-1, 3); x.normal_(1, std=2); x.log_normal_(0, 0.5)
     x.exponential_(4); x.cauchy_(1, 2); x.geometric_(0.3); x.bernoulli_(); x.bool().bernoulli_(x + 0.8); x.random_(5)
     x.random_(2, 4); x.byte().random_(); torch.multinomial(w, n, True); w.expand(n, 4).multinomial(1)
@@ -144,7 +155,8 @@ def test_each_example_of_a_batch_draws_by_its_own_weights():
 
 
 PRINTED = """
-    r(3), r(), r(2, 3, 4), r(30), r(40, 40), r(7, 2, 80), r(2000), r(2) * 1e-5, r(3) * 1e9, r(2, 2).double(), g(2), g(7),
+    r(3), r(), r(2, 3, 4), r(30), r(40, 40), r(7, 2, 80), r(2000), r(2) * 1e-5, r(3) * 1e9, r(2, 2).double(), \
+        g(2), g(7),
     T([1.0, 20]), T([0.0, -0.0]), T([1.0, 1e4]), T([0.5, np.nan, -np.inf]), T([np.inf, 1]), T([0, 1e-5]), T([100.5, 0]),
     T([True, False]), T(3), torch.arange(-5, 40).int(), T([]), T([]).long(), r(0, 2), T([1 + 2j, -0.5j]), r(8).half(),
     r(12).cdouble() * (1 - 2j), r(2, 1, 2, 2)

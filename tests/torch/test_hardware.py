@@ -16,10 +16,13 @@ def test_the_usual_device_lines():
         cuda.manual_seed_all(0); cuda.manual_seed(0); cuda.empty_cache()
         with backends.cudnn.flags(enabled=False), torch.device('cpu'):
             torch.set_default_device(None)
-        (cuda.is_available(), cuda.device_count(), cuda.memory_allocated(), cuda.get_rng_state_all(), torch.version.cuda,
-         backends.mps.is_available(), backends.cudnn.benchmark, backends.cudnn.version(), backends.cuda.matmul.allow_tf32,
+        (cuda.is_available(), cuda.device_count(), cuda.memory_allocated(), cuda.get_rng_state_all(), \
+            torch.version.cuda,
+         backends.mps.is_available(), backends.cudnn.benchmark, backends.cudnn.version(), \
+             backends.cuda.matmul.allow_tf32,
          torch.accelerator.is_available(), torch.accelerator.current_accelerator(), torch.xpu.is_available(),
-         torch.distributed.is_initialized(), torch.is_autocast_enabled(), torch.device('cuda', 1), torch.cpu.is_available())
+         torch.distributed.is_initialized(), torch.is_autocast_enabled(), torch.device('cuda', 1), \
+             torch.cpu.is_available())
     """)
 
 

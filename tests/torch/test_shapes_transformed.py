@@ -14,8 +14,10 @@ EXPRESSIONS = """
     x.scatter(1, i[:, None], 5.0); x.scatter_add(1, i[:, None], x); x.index_add(1, i, x[:, :3]); x.index_fill(1, i, 0)
     x.scatter_reduce(1, i[:, None], x, "mean"); torch.where(x > 0, x, 0.0)
     x.diagonal(1); x[0].diag(); x.tril(); torch.zeros_like(x).copy_(x); x.clone().unsqueeze_(0); x.double().take(i)
-    x.repeat_interleave(2, 1); torch.block_diag(x, x); torch.tensor([x[0, 0], 1.0]) * x[0, :2]; x.clone().fill_diagonal_(0)
-    torch.full((2,), x[0, 0].detach()) * x[0, :2]; x.new_zeros(3, 4).scatter_(1, i[:, None], x); x.as_strided((2,), (3,))
+    x.repeat_interleave(2, 1); torch.block_diag(x, x); torch.tensor([x[0, 0], 1.0]) * x[0, :2]
+    x.clone().fill_diagonal_(0)
+    torch.full((2,), x[0, 0].detach()) * x[0, :2]; x.new_zeros(3, 4).scatter_(1, i[:, None], x)
+    x.as_strided((2,), (3,))
 """
 
 

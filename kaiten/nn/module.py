@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import warnings
 import weakref
 from collections import deque
@@ -16,18 +15,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import functions
 from ..core import interpreter
-from ..core.access import leaf_of, unwrap
+from ..core.access import leaf_of
 from ..core.array import NdArray, array, asarray, plain
 from ..core.random import get_rng_state, set_rng_state
 from ..core.views import protect
-from ..support import markup, torch_hints
+from ..support import torch_hints
 from ..support.interrupts import Finally, Setting, finish, guarded
 from ..support.scope import Scope, current_scope
 from ..support.types import ArrayLike, Plain
 from ..transforms.hooks import RemovableHandle
-from . import hooks
+from . import blaming, hooks, showing
 
 
 class Parameter(NdArray):
@@ -75,7 +73,7 @@ class Module:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("kaiten.nn.") and "__init__" in vars(cls):
-            cls.__init__ = _constructor(cls.__init__)  # type: ignore[method-assign]
+            cls.__init__ = blaming.constructor(cls.__init__)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A tracked stand-in for a parameter is fine in a forward pass, which is how `kt.grad` can reach one.
@@ -105,10 +103,7 @@ class Module:
         except BaseException as error:
             current_scope.set(outer)
             if isinstance(error, ValueError | TypeError | IndexError):
-                callee = str(error).partition("()")[0]
-                if any(callee in vars(library) for library in (functions, np, np.linalg)):  # not the user's own
-                    torch_hints.advise(error)
-                _name_the_layer(error, self)
+                blaming.name_the_layer(error, self)
             raise
 
     def register_forward_pre_hook(
@@ -343,76 +338,16 @@ class Module:
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows: the constructor's arguments that are attributes and not at their default."""
-        shown = []
-        for name, argument in inspect.signature(type(self)).parameters.items():
-            value = getattr(self, name, argument.default)
-            value = value is not None if name == "bias" and not isinstance(value, bool) else value
-            if isinstance(value, int | float | str | tuple) and value not in (
-                argument.default,
-                (argument.default,) * 2,
-            ):
-                shown.append(f"{name}={value!r}")
-        return ", ".join(shown)
+        return showing.settings(self)
 
     def __repr__(self) -> str:
-        lines, first = [], {id(module): path for path, module in self.named_modules()}
-        for path, module in self._walk():
-            label = f"{'  ' * path.count('.')}  {path}: " if path else ""
-            again = f", the same as {first[id(module)]}" * (first[id(module)] != path)
-            lines.append(f"{label}{module._get_name()}({module.extra_repr()}){again}")
-        return "\n".join(lines)
+        return showing.tree(self)
 
     def _repr_html_(self) -> str:
-        return f'<div style="font:13px/1.5 monospace">{self._outline("", set())}</div>'
-
-    def _outline(self, name: str, seen: set[int]) -> str:
-        """This module as a list item that opens to show what it holds."""
-        title = markup.escape(f"{name}{': ' * bool(name)}{self._get_name()}({self.extra_repr()})")
-        if id(self) in seen:
-            return f'<div style="margin-left:1.1em">{title} <span style="opacity:.65">as above</span></div>'
-        seen.add(id(self))
-        items = [
-            member._outline(key, seen)
-            if isinstance(member, Module)
-            else f'<div style="margin-left:1.1em;opacity:.8">{markup.escape(key)}: {member.shape} {member.dtype}'
-            f"{', frozen' * (isinstance(member, Parameter) and not member.requires_grad)}</div>"
-            for key, member in self._members()
-        ]
-        if not items:
-            return f'<div style="margin-left:1.1em">{title}</div>'
-        count = sum({id(x): unwrap(x).size for _, x in self._named_arrays() if isinstance(x, Parameter)}.values())
-        return (
-            f'<details{" open" * (not name)}><summary style="cursor:pointer;display:list-item">{title} '
-            f'<span style="opacity:.65;white-space:nowrap">{count:,} parameters</span></summary>'
-            f'<div style="margin-left:1.2em">{"".join(items)}</div></details>'
-        )
+        return f'<div style="font:13px/1.5 monospace">{showing.outline(self, "", set())}</div>'
 
 
 _switching: ContextVar[tuple[int, ...]] = ContextVar("switching", default=())
-_IN_PLACE_IN_PYTORCH = ("ReLU", "ReLU6", "LeakyReLU", "ELU", "SiLU", "Dropout", "Dropout2d")
-
-
-def _constructor(init: Callable[..., None]) -> Any:
-    """A layer's `__init__`, which blames wrong arguments on that layer and not on the base class that defines it."""
-
-    @functools.wraps(init)
-    def checked(self: Module, /, *args: Any, **kwargs: Any) -> None:
-        try:
-            init(self, *args, **kwargs)
-        except TypeError as error:
-            if (text := str(error)).startswith(prefix := f"{init.__qualname__}()"):
-                layer = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("kaiten.nn."))
-                text = text.removeprefix(prefix)
-                if text.startswith(" takes "):
-                    own = list(inspect.signature(init).parameters.values())[1:]
-                    names = ", ".join(p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD)
-                    text = f" takes {f'only {names}' if names else 'no arguments'} by position, but got {len(args)}"
-                    text += "; there is no inplace" * (args[-1] is True and layer.__name__ in _IN_PLACE_IN_PYTORCH)
-                error.args = (f"{layer.__name__}(){text}",)
-                torch_hints.advise(error)
-            raise
-
-    return checked
 
 
 def _search(path: str, value: Any, inside: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
@@ -444,15 +379,3 @@ def _once(items: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 def _some(keys: list[str]) -> str:
     return ", ".join(map(repr, keys[:8])) + (f" and {len(keys) - 8} more" if len(keys) > 8 else "")
-
-
-def _name_the_layer(error: Any, module: Module) -> None:
-    """Start the message of an error that is leaving `module` with the path from there to the layer that raised it."""
-    if len(error.args) != 1 or not isinstance(error.args[0], str):
-        return
-    path, kind, inner, message = getattr(error, "_layer", ("", module._get_name(), id(module), error.args[0]))
-    step = next((name for name, candidate in module._walk() if id(candidate) == inner), None)
-    if step is not None:
-        path = ".".join(filter(None, (step, path)))
-        error._layer = path, kind, id(module), message
-        error.args = (f"{type(module).__name__}.{path} ({kind}): {message}" if path else f"{kind}: {message}",)

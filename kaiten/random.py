@@ -14,8 +14,9 @@ of noise that does not depend on them, so a gradient passes through it. A discre
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -213,18 +214,31 @@ def choice(a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike =
 # Samplers, as `draw` takes them.
 
 
+@contextlib.contextmanager
+def _naming(op: str, *arguments: Any) -> Iterator[None]:
+    """NumPy's complaints give neither the function nor the values."""
+    try:
+        yield
+    except ValueError as error:
+        shown = " and ".join(np.array2string(np.asarray(x), threshold=8) for x in arguments if x is not None)
+        raise ValueError(f"{op}: {error}; got {shown}") from None
+
+
 def _method(name: str, source: np.random.Generator, shape: Shape, dtype: Any, *parameters: Any) -> Any:
     has_dtype = name in ("random", "standard_normal", "standard_exponential", "standard_gamma")
-    drawn = getattr(source, name)(*parameters, size=shape, **{"dtype": dtype} if has_dtype else {})
+    with _naming(name, *parameters):
+        drawn = getattr(source, name)(*parameters, size=shape, **{"dtype": dtype} if has_dtype else {})
     return drawn.astype(dtype, copy=False)
 
 
 def _integers(source: np.random.Generator, shape: Shape, dtype: Any, low: Any, high: Any, endpoint: bool) -> Any:
-    return source.integers(low, high, shape, dtype, endpoint)
+    with _naming("integers", low, high):
+        return source.integers(low, high, shape, dtype, endpoint)
 
 
 def _multinomial(source: np.random.Generator, shape: Shape, dtype: Any, n: Plain, pvals: Plain) -> Any:
-    return source.multinomial(n[..., 0], pvals, shape[:-1]).astype(dtype, copy=False)
+    with _naming("multinomial", n[..., 0], pvals):
+        return source.multinomial(n[..., 0], pvals, shape[:-1]).astype(dtype, copy=False)
 
 
 def _orders(source: np.random.Generator, shape: Shape, dtype: Any) -> Any:
@@ -235,7 +249,9 @@ def _choices(source: np.random.Generator, shape: Shape, dtype: Any, n: int, size
     picks, batch = np.empty(shape[:-1], dtype), shape[: -len(size) - 1]
     chances: Any = p if p is None else np.broadcast_to(p, (*batch, *(1,) * len(size), n))
     for example in np.ndindex(batch):
-        picks[example] = source.choice(n, size, replace, None if p is None else chances[example].ravel())
+        own = None if p is None else chances[example].ravel()
+        with _naming("choice", n, size or None, own):
+            picks[example] = source.choice(n, size, replace, own)
     return picks[..., None]
 
 

@@ -105,15 +105,15 @@ def test_copies_and_transforms(form):
 
 
 def test_mistakes():
-    with pytest.raises(ValueError, match="Linear.weight is already computed"):
+    with pytest.raises(ValueError, match=r"Linear\.weight is already computed"):
         nn.utils.spectral_norm(built(FORMS[0]))
     with pytest.raises(ValueError, match="ReLU has no parameter named 'weight'"):
         nn.utils.weight_norm(nn.ReLU())
     with pytest.raises(ValueError, match="first call the model"):
         nn.utils.weight_norm(nn.LazyLinear(2))
-    with pytest.raises(ValueError, match="use nn.utils.parametrize.remove_parametrizations"):
+    with pytest.raises(ValueError, match=r"use nn\.utils\.parametrize\.remove_parametrizations"):
         nn.utils.remove_weight_norm(built(FORMS[2]))
-    with pytest.raises(TypeError, match="Linear.weight is computed"):
+    with pytest.raises(TypeError, match=r"Linear\.weight is computed"):
         built(FORMS[0]).weight = nn.Parameter(X)
     with pytest.raises(ValueError, match=r"parametrization gives \(12,\)"):
         nn.utils.parametrize.register_parametrization(nn.Linear(4, 3), "weight", nn.Flatten(0))
@@ -130,3 +130,12 @@ def test_containers_of_parameters(torch):
         assert model.table.z is model.table["z"] and model.items[1:][0] is model.items[1] and "c" in model.table
         found.append([(name, p.tolist(), p.requires_grad) for name, p in model.named_parameters()])
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm"])
+def test_pytorchs_spellings_get_advice(name):
+    for home in nn.utils, nn.utils.parametrizations:
+        with pytest.raises(TypeError, match="write axis for dim"):
+            getattr(home, name)(nn.Linear(2, 2), dim=0)
+    with pytest.raises(AttributeError, match=r"use optimizers\.clip_grad_norm$"):
+        _ = nn.utils.clip_grad_norm_

@@ -10,6 +10,7 @@ from ...core.array import NdArray, asarray
 from ...core.interpreter import composite
 from ...core.random import generator
 from ...guards.arguments import axis_of, integer, number
+from ...support.torch_hints import advising
 from ...support.types import Plain
 from ...transforms.recomputation import update_statistic
 from ..module import Module, Parameter
@@ -112,6 +113,7 @@ class _ClassicSpectralNorm:
         return self.norm.divided(weight, u, v, steps, u_first=False)
 
 
+@advising
 def weight_norm(module: Module, name: str = "weight", axis: int | None = 0) -> Any:
     """Train the length and the direction of a weight separately, as `weight_g` and `weight_v`. Returns `module`.
 
@@ -128,6 +130,7 @@ def weight_norm(module: Module, name: str = "weight", axis: int | None = 0) -> A
     return module
 
 
+@advising
 def spectral_norm(
     module: Module, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, axis: int | None = None
 ) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...core.recording import no_grad
+from ...support.torch_hints import advising
 from ..module import Module
 from .norms import SpectralNorm, WeightNorm
 from .parametrize import is_parametrized, parameter_of, real_module, register_parametrization
@@ -14,12 +15,14 @@ def _weight(op: str, module: Module, name: str) -> Any:
     return getattr(module, name) if is_parametrized(module, name) else parameter_of(op, real_module(op, module), name)
 
 
+@advising
 def weight_norm(module: Module, name: str = "weight", axis: int | None = 0) -> Any:
     """`nn.utils.weight_norm`, with the keys `parametrizations.weight.original0` and `original1`."""
     weight = parameter_of("weight_norm", real_module("weight_norm", module), name)
     return register_parametrization(module, name, WeightNorm(weight, axis))
 
 
+@advising
 def spectral_norm(
     module: Module, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, axis: int | None = None
 ) -> Any:

@@ -4,6 +4,7 @@ Each array is a tensor named by its dotted path. The metadata holds the format's
 `docs/checkpoints.md` describes the format.
 """
 
+import io
 import json
 import os
 import zlib
@@ -14,8 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..core.array import NdArray
+from ..support.trees import Box
 from ..support.types import Plain
-from . import files
+from . import files, pytorch
 
 FORMAT_VERSION = 1
 MOST_DEPTH = 100
@@ -36,15 +38,20 @@ def save(path: str | os.PathLike[str], state: Any) -> None:
 
     The new file replaces the old one only once it is whole and on disk, so a crash leaves one or the other.
     """
-    import safetensors.numpy
-
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"save: the path comes first, as in kt.save(path, state); got {type(path).__name__}")
+    files.write(path, serialized(state, {}))
+
+
+def serialized(state: Any, notes: dict[str, str]) -> bytes:
+    """The content of a file. `notes` are further metadata, which `load` passes over."""
+    import safetensors.numpy
+
     tensors: dict[str, Plain] = {}
     text = json.dumps(_encode(state, (), tensors))
     metadata = {VERSION_KEY: str(FORMAT_VERSION), STATE_KEY: text, CHECKSUM_KEY: _checksum(text, tensors)}
     # transformers refuses a file whose metadata names no framework that it knows, and kaiten's layouts are PyTorch's.
-    files.write(path, safetensors.numpy.save(tensors, metadata | {"format": "pt"}))
+    return safetensors.numpy.save(tensors, notes | metadata | {"format": "pt"})
 
 
 def _checksum(text: str, tensors: Mapping[str, Plain]) -> str:
@@ -60,6 +67,7 @@ def _encode(value: Any, path: tuple[Any, ...], tensors: dict[str, Plain]) -> Any
     name = ".".join(map(str, path)) or "state"
     if len(path) > MOST_DEPTH:
         raise ValueError(f"save: the state holds itself, or is nested over {MOST_DEPTH} deep, at {name[:60]}...")
+    value = value._x if isinstance(value, Box) else value
     if isinstance(value, NdArray | np.ndarray | np.generic) and not isinstance(value, str):
         array = np.asarray(value.data if isinstance(value, NdArray) else value)
         if array.dtype.kind not in "biufc" or array.real.itemsize > 8 or hasattr(value, "_mask"):
@@ -106,6 +114,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote, with ndarrays for arrays.
 
     A safetensors file from elsewhere gives a flat dict of its tensors. NumPy has no bfloat16, so that becomes float32.
+    It also reads the tensors and plain values in a file of PyTorch's `torch.save`, and executes nothing from it.
     `path` may also be the `.index.json` of a sharded model, or a folder that holds a model under Hugging Face's names.
     """
     if (folder := Path(path)).is_dir():
@@ -121,10 +130,30 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _read(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb", buffering=0) as file:
-        if file.seekable():
-            _check_length(file)
-            file.seek(0)
-        return _parse(file.read())
+        return read(file)[0]
+
+
+def read(file: BinaryIO, makers: pytorch.Makers | None = None) -> tuple[Any, dict[str, str] | None]:
+    """The state in the rest of an open file, and its metadata, which is None if PyTorch wrote it."""
+    if not file.seekable() or file.tell():
+        file = io.BytesIO(file.read())
+    start = file.read(32)
+    file.seek(0)
+    if start.startswith(b"PK\x03\x04") and start[8:9] != b"{":
+        return pytorch.read(file, makers), None
+    if pytorch.is_legacy(start):
+        raise ValueError(
+            "it is a pickle in the format of PyTorch before 1.6, which kaiten does not read; load it in a later "
+            "PyTorch, and save it again"
+        )
+    _check_length(file)
+    file.seek(0)
+    content = file.read()
+    return _parse(content), _metadata(content)
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
 
 
 def _read_shards(folder: Path, index: bytes) -> dict[str, Plain]:
@@ -177,7 +206,7 @@ def _parse(content: bytes) -> Any:
         entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise ValueError(f"{_diagnose(content)} ({error})") from None
-    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
+    metadata = _metadata(content)
     tensors = {name: _tensor(name, entry) for name, entry in sorted(entries, key=lambda entry: entry[0])}
     if not any(key in metadata for key in (VERSION_KEY, STATE_KEY, CHECKSUM_KEY)):
         return tensors

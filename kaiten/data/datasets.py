@@ -57,9 +57,20 @@ def fashion_mnist(root: Root = None) -> tuple[Split, Split]:
     return _idx_split(sources.FASHION_MNIST, root, "train"), _idx_split(sources.FASHION_MNIST, root, "t10k")
 
 
+def idx_names(part: str, kind: str, axes: int) -> list[str]:
+    return [f"{part}-{kind}{joint}idx{axes}-ubyte{ending}" for joint in "-." for ending in (".gz", "")]
+
+
 def _idx_split(source: Source, root: Root, part: str) -> Split:
+    images, labels, origin = idx_pair(source, root, part)
+    return _split(images[:, None], labels, 255, origin)
+
+
+def idx_pair(source: Source, root: Root, part: str) -> tuple[Plain, Plain, Path]:
+    """The images and the labels as they are stored, and the file of the labels."""
+
     def read(kind: str, axes: int) -> tuple[Path, Plain]:
-        names = [f"{part}-{kind}{joint}idx{axes}-ubyte{ending}" for joint in "-." for ending in (".gz", "")]
+        names = idx_names(part, kind, axes)
         path = source.find(root, *names) or source.download(root, names[0])
         array = read_idx(path)
         if array.ndim != axes or array.dtype != np.uint8:
@@ -69,7 +80,7 @@ def _idx_split(source: Source, root: Root, part: str) -> Split:
     (images_path, images), (labels_path, labels) = read("images", 3), read("labels", 1)
     if len(images) != len(labels):
         raise ValueError(f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels")
-    return _split(images[:, None], labels, 255, labels_path)
+    return images, labels, labels_path
 
 
 def cifar10(root: Root = None) -> tuple[Split, Split]:
@@ -77,15 +88,18 @@ def cifar10(root: Root = None) -> tuple[Split, Split]:
 
     It reads the binary version, unpacked or as `cifar-10-binary.tar.gz`, and never the pickled one.
     """
+    *train, test = cifar_batches(root)
+    return _cifar_split(np.concatenate(train)), _cifar_split(test)
+
+
+def cifar_batches(root: Root) -> list[Plain]:
+    """The records of the five training batches, and then of the test batch."""
     source = sources.CIFAR10
     paths = [path for name in CIFAR_FILES if (path := source.find(root, name))]
     if len(paths) == len(CIFAR_FILES):
-        batches = [_cifar_file(path) for path in paths]
-    else:
-        (name,) = source.checksums
-        batches = _cifar_archive(source.find(root, name, name.removesuffix(".gz")) or source.download(root, name))
-    train = np.concatenate(batches[:-1])
-    return _cifar_split(train), _cifar_split(batches[-1])
+        return [_cifar_file(path) for path in paths]
+    (name,) = source.checksums
+    return _cifar_archive(source.find(root, name, name.removesuffix(".gz")) or source.download(root, name))
 
 
 def _cifar_split(records: Plain) -> Split:

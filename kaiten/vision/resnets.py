@@ -128,7 +128,7 @@ def _build(
     if not os.path.exists(path := os.path.expanduser(weights)):
         if not isinstance(weights, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.safetensors)", weights):
             raise ValueError(f"{op}: {path} is neither a file nor a name on Hugging Face, {example}")
-        path = _download(op, weights, progress)
+        path = download(op, weights, progress)
     state = load(path)
     with blaming(f"{op}: {weights}"):
         state = state.get("model", state) if isinstance(state, dict) else state  # a checkpoint of `kt.fit`
@@ -142,7 +142,7 @@ def _build(
     return model
 
 
-def _download(op: str, name: str, progress: bool) -> Any:
+def download(op: str, name: str, progress: bool) -> Any:
     hub, bars = require("huggingface_hub", "vision"), require("huggingface_hub.utils", "vision")
     silenced = not progress and not bars.are_progress_bars_disabled()
     with Finally(lambda: silenced and bars.enable_progress_bars()):

@@ -75,5 +75,5 @@ def test_a_generator_decides_the_order(workers):
 
 
 def test_tensorboard_says_that_it_is_absent():
-    with pytest.raises(ImportError, match="has no torch.utils.tensorboard"):
+    with pytest.raises(AttributeError, match="has no 'tensorboard'"):
         torch.utils.tensorboard  # noqa: B018

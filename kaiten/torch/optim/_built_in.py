@@ -20,7 +20,6 @@ from ...core.interpreter import composite
 from ...core.recording import recording
 from ...core.views import protect
 from ...support.interrupts import Finally
-from ...support.trees import map_leaves
 from .._tensor import Tensor, box, lacks, unbox
 from .optimizer import Optimizer
 
@@ -83,10 +82,10 @@ class BuiltIn(Optimizer):
 
     def _hide(self) -> None:
         """For a state that no program holds yet."""
-        self._read()
+        self._take_shown()
         self._shown = None
 
-    def _read(self) -> None:
+    def _take_shown(self) -> None:
         self._engine.state = {
             p._x: {name: _plain(name, value) for name, value in own.items() if value is not None}
             for p, own in self._shown.items()
@@ -139,7 +138,7 @@ class _Steps:
                 np.negative(grad, out=grad)
 
         if optimizer._shown is not None:
-            optimizer._read()
+            optimizer._take_shown()
         turn()
         with Finally(turn):
             loss = engine.step(*closure)
@@ -151,7 +150,9 @@ class _Steps:
 def _plain(name: str, value: Any) -> Any:
     if name in _NUMBERS:
         return _NUMBERS[name](value)
-    return map_leaves(lambda each: protect(each._x) if isinstance(each, Tensor) else each, value)
+    if isinstance(value, list):
+        return [_plain(name, each) for each in value]
+    return protect(value._x) if isinstance(value, Tensor) else value
 
 
 def _mirrored(name: str, base: type) -> type:

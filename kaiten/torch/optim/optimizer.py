@@ -12,7 +12,6 @@ import numpy as np
 
 from ... import optimizers
 from ...core.interpreter import composite, mode
-from ...support.trees import map_leaves
 from .._paths import missing
 from .._tensor import Tensor
 
@@ -122,9 +121,11 @@ def _like(p: Any, own: dict[str, Any]) -> dict[str, Any]:
     """A parameter's state in its dtype."""
 
     def cast(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(cast, value)]
         return value.to(p.dtype) if isinstance(value, Tensor) and p.dtype.is_floating_point else value
 
-    return {name: value if name == "step" else map_leaves(cast, value) for name, value in own.items()}
+    return {name: value if name == "step" else cast(value) for name, value in own.items()}
 
 
 __getattr__ = missing(__name__)

@@ -1,0 +1,177 @@
+"""Turns what a program saves into the arrays and plain values of a checkpoint, and back.
+
+Values are numbered in the order in which they are met, and `kinds` says what those were that are not plain. A whole
+model is its attributes and the name of its class. That name is only ever looked up among what the program has already
+imported, and no constructor is called.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import pathlib
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import nn, optimizers
+from ..compiler.trust import installed_package, is_library, is_native
+from ..core.array import NdArray, asarray
+from ..formats.checkpoint import MOST_DEPTH
+from ._devices import device
+from ._dtypes import DTYPES, dtype
+from ._tensor import Size, Tensor, box
+from .nn.parameter import Parameter
+
+# Each kind's class, how it is made plain, and how it is made again.
+_SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "OrderedDict": (collections.OrderedDict, dict, collections.OrderedDict),
+    "Counter": (collections.Counter, dict, collections.Counter),
+    "Size": (Size, tuple, Size),
+    "set": (set, list, set),
+    "frozenset": (frozenset, list, frozenset),
+    "range": (range, lambda r: [r.start, r.stop, r.step], lambda ends: range(*ends)),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "Path": (pathlib.PurePath, str, pathlib.Path),
+    "dtype": (dtype, lambda x: str(x).removeprefix("torch."), DTYPES.__getitem__),
+    "device": (device, str, device),
+    "Namespace": (argparse.Namespace, vars, lambda names: argparse.Namespace(**names)),
+    "SimpleNamespace": (types.SimpleNamespace, vars, lambda names: types.SimpleNamespace(**names)),
+}
+_MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler
+_WAY_OUT = "save state_dict(), and plain values"
+
+
+def tensor_of(array: Any, requires_grad: bool, is_parameter: bool) -> Any:
+    return Parameter(box(array), requires_grad) if is_parameter else box(array).requires_grad_(requires_grad)
+
+
+def _functions() -> dict[str, Any]:
+    """Those of the mirror that a layer may hold as its activation. None of them reaches beyond its arguments."""
+    from .nn import functional
+
+    named = {f"F.{name}": f for name, f in vars(functional).items() if name in functional.__all__}
+    return named | {name: getattr(Tensor, name) for name in ("relu", "sigmoid", "tanh", "softmax", "sin", "exp")}
+
+
+def _is_own(thing: Any) -> bool:
+    """Whether a class or a function is the program's, and no library's."""
+    module = sys.modules.get(thing.__module__)
+    return module is not None and not is_library(module) and not installed_package(thing)
+
+
+def _can_restore(cls: Any) -> bool:
+    """Whether an instance is no more than its attributes, and does nothing when it is dropped."""
+    is_known = isinstance(cls, type) and (issubclass(cls, _MODELS) or all(map(_is_own, cls.__mro__[:-1])))
+    return is_known and not hasattr(cls, "__del__") and not any(map(is_native, cls.__mro__[:-1]))
+
+
+def _found(name: str) -> Any:
+    module, _, path = name.partition(":")
+    thing: Any = sys.modules.get(module)
+    for part in path.split("."):
+        thing = vars(thing).get(part) if isinstance(thing, type | types.ModuleType) else None
+    return thing
+
+
+class Stripper:
+    def __init__(self) -> None:
+        self.kinds: dict[int, str] = {}
+        self.count = 0
+        self.seen: dict[int, tuple[int, Any]] = {}  # the objects so far, and the tensors inside them
+
+    def plain(self, value: Any, depth: int = 0, is_inside: bool = False) -> Any:
+        if depth > MOST_DEPTH:
+            raise ValueError(f"save: the state holds itself, or is nested over {MOST_DEPTH} deep")
+        number, self.count = self.count, self.count + 1
+        kind, value = self.simplified(value, number, is_inside)
+        if kind:
+            self.kinds[number] = kind
+        if not isinstance(value, dict | list | tuple):
+            return value
+        is_inside |= kind.startswith("object")
+        items = [self.plain(x, depth + 1, is_inside) for x in (value.values() if isinstance(value, dict) else value)]
+        return (
+            dict(zip(value, items)) if isinstance(value, dict) else tuple(items) if isinstance(value, tuple) else items
+        )
+
+    def simplified(self, value: Any, number: int, is_inside: bool) -> tuple[str, Any]:
+        cls = type(value)
+        if value is None or cls in (list, tuple) or isinstance(value, str | int | float | complex | np.generic):
+            return "", value
+        if id(value) in self.seen:
+            return "same", self.seen[id(value)][0]
+        if isinstance(value, Tensor):
+            if is_inside:
+                self.seen[id(value)] = number, value
+            words = ["tensor", *["tracked"] * value.requires_grad, *["parameter"] * isinstance(value, Parameter)]
+            return " ".join(words) if words[1:] else "", value._x
+        if isinstance(value, np.ndarray | NdArray):
+            return "ndarray" if isinstance(value, np.ndarray) else "NdArray", value
+        if isinstance(value, Mapping) and not all(isinstance(key, str | int) for key in value):
+            return "pairs", list(value.items())
+        for kind, (base, simplify, _) in _SIMPLE.items():
+            if isinstance(value, base):
+                return kind, simplify(value)
+        if isinstance(value, collections.defaultdict) and value.default_factory in (dict, list, int, float):
+            return f"defaultdict {value.default_factory.__name__}", dict(value)  # type: ignore[union-attr]
+        if isinstance(value, dict | list | tuple):
+            return "", value
+        if isinstance(value, types.FunctionType | type):
+            return "named", self.name_of(value)
+        if not _can_restore(cls) or not isinstance(state := value.__getstate__() or {}, dict):
+            raise TypeError(f"save: cannot write a {cls.__name__} without pickling it; {_WAY_OUT}")
+        self.seen[id(value)] = number, value
+        return f"object {self.name_of(cls)}", state
+
+    def name_of(self, thing: Any) -> str:
+        if name := next((name for name, f in _functions().items() if f is thing), None):
+            return name
+        name = f"{thing.__module__}:{thing.__qualname__}"
+        if _found(name) is not thing or not (_is_own(thing) or _can_restore(thing)):
+            raise TypeError(f"save: {name} could not be found again by its name, or is a library's; {_WAY_OUT}")
+        return name
+
+
+class Restorer:
+    def __init__(self, kinds: Mapping[str, str], trusts: bool) -> None:
+        self.kinds, self.trusts = kinds, trusts
+        self.count = 0
+        self.made: dict[int, Any] = {}
+
+    def restored(self, value: Any) -> Any:
+        number, self.count = self.count, self.count + 1
+        kind, _, detail = self.kinds.get(str(number), "").partition(" ")
+        if kind == "object":
+            if not _can_restore(cls := self.named(detail)):
+                raise ValueError(f"it names {detail[:100]}, which is no class that can be restored")
+            result = self.made[number] = object.__new__(cls)
+            state = {name: self.restored(item) for name, item in value.items()}
+            result.__setstate__(state) if hasattr(cls, "__setstate__") else vars(result).update(state)
+            return result
+        if isinstance(value, np.ndarray) and kind != "ndarray":
+            self.made[number] = tensor_of(value, "tracked" in detail, "parameter" in detail)
+            return asarray(value) if kind == "NdArray" else self.made[number]
+        if isinstance(value, dict):
+            value = {name: self.restored(item) for name, item in value.items()}
+        elif isinstance(value, list | tuple):
+            value = type(value)([self.restored(item) for item in value])
+        if kind == "defaultdict":
+            return collections.defaultdict(dict(dict=dict, list=list, int=int, float=float)[detail], value)
+        makers: Any = {"same": self.made.__getitem__, "named": self.named, "pairs": dict}
+        return value if kind in ("", "ndarray") else (makers.get(kind) or _SIMPLE[kind][2])(value)
+
+    def named(self, name: str) -> Any:
+        if ":" not in name:
+            return _functions()[name]
+        if not isinstance(thing := _found(name), type | types.FunctionType):
+            raise ValueError(f"it needs {name[:100]}; define or import that first, since loading imports nothing")
+        if not (isinstance(thing, type) and issubclass(thing, _MODELS)):
+            if not _is_own(thing):
+                raise ValueError(f"it names {name[:100]}, which is a library's")
+            if not self.trusts:
+                raise ValueError(f"it holds the program's own {name}; pass weights_only=False if you trust the file")
+        return thing

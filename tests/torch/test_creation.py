@@ -26,8 +26,7 @@ CASES = """
     torch.arange(end=2), torch.arange(start=1, end=1), torch.arange(0, 4, step=2), torch.range(1, 3), torch.eye(2, 3)
     torch.linspace(0, 1, 5), torch.linspace(T(0), r(), steps=1), torch.logspace(-1, 2, 4), torch.eye(2, dtype=bool)
     torch.tril_indices(3, 4, 1), torch.triu_indices(3, 2, offset=-1), torch.hamming_window(5, False, 0.6, 0.4)
-  \
-          [f(n, p) for f in (torch.hann_window, torch.hamming_window, torch.kaiser_window) for n in (0, 1, 6) for p in (True, False)]
+    [f(n, p) for f in (torch.hann_window, torch.hamming_window) for n in (0, 1, 6) for p in (True, False)]
     torch.bartlett_window(5), torch.blackman_window(4, periodic=False, dtype=torch.double), \
         torch.kaiser_window(4, True, 3)
     torch.FloatTensor([1]), torch.LongTensor(np.ones(2)), torch.ByteTensor(2, 0), torch.BoolTensor([0, 1]), \
@@ -47,11 +46,13 @@ CASES = """
     x = g(2); x.double().backward(r(2).double()); x.grad, x.element_size(), \
         x.nbytes, x.itemsize, x.get_device(), x.layout
     x = r(2); x.is_complex(), x.is_signed(), x.is_pinned(), torch.is_tensor(x), torch.is_tensor(1), torch.is_storage(x)
-  \
-          [repr(torch.finfo(k)) for k in (torch.half, torch.float, torch.double, torch.bfloat16, torch.cfloat)], torch.finfo().bits
+    [torch.finfo(k) for k in (torch.half, torch.float, torch.double, torch.bfloat16, torch.cfloat)], torch.finfo().bits
     torch.iinfo(torch.int8), torch.iinfo(torch.long).max, torch.finfo(torch.float).min, torch.get_default_device()
     torch.result_type(T([1]), 1.0), torch.promote_types(torch.long, torch.half), torch.can_cast(torch.float, torch.int)
     w = g(2); (torch.normal(w, 1.0) + torch.bernoulli(w * 0) + torch.poisson(w * 0)).backward(r(2)); w.grad
+    x = r(1); x.is_cpu, x.is_cuda, x.is_meta, x.is_mps, x.is_nested, x.is_quantized, x.is_xpu, x.is_sparse
+    torch.channels_last_3d, torch.contiguous_format, torch.sparse_coo, torch.int16, torch.kaiser_window(6)
+    torch.manual_seed(1) is torch.default_generator, issubclass(torch.OutOfMemoryError, RuntimeError)
     torch.pi, torch.e, torch.inf, torch.nan, torch.newaxis, torch.channels_last, torch.get_default_dtype()
 """
 

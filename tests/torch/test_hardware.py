@@ -65,6 +65,9 @@ def test_settings_can_be_read_back():
         torch.use_deterministic_algorithms(False); torch.set_float32_matmul_precision('highest')
         seen
     """)
+    torch.set_num_interop_threads(2)
+    assert torch.get_num_interop_threads() == 2
+    assert not torch.set_flush_denormal(True)  # PyTorch's answer where that cannot be done
     before = torch.get_num_threads()
     torch.set_num_threads(before + 1)
     assert kt.get_num_threads() == before + 1

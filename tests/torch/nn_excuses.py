@@ -16,7 +16,7 @@ EXCUSES = {
     "local_response_norm": [
         differs("PyTorch rounds its means of integers", lambda x, *_, **__: not x.is_floating_point())
     ],
-    "max_unpool1d max_unpool2d max_unpool3d": [
+    "max_unpool1d max_unpool3d": [
         gradient_differs(
             "PyTorch gives a gradient even to a value that another has overwritten",
             repeats,
@@ -25,11 +25,8 @@ EXCUSES = {
     "silu.complex batch_norm.without_cudnn": [differs("these samples are complex, or for a GPU")],
     "batch_norm": [refused("an input with no channels", "needs an input shaped")],
     "hardsigmoid": [within("PyTorch's slope is a sixth in float32", 1e-7)],
-    "triplet_margin_with_distance_loss": [
-        differs(
-            "the distance is one of PyTorch's layers", lambda *_, distance_function=None, **__: bool(distance_function)
-        )
-    ],
+    "max_unpool2d": [gradient_differs("the windows overlap in nearly every sample")],
+    "triplet_margin_with_distance_loss": [differs("the distance is one of PyTorch's own layers")],
     "multi_head_attention_forward": [gradient_differs("every sample drops at random")],
     "ctc_loss": [gradient_differs("PyTorch's is off by a term that the log_softmax before it cancels")],
 }

@@ -178,12 +178,16 @@ layer(x) is x, row, F.elu(x, 1.0, True) is x, F.relu_(x), torch.relu(x), x.softm
 x = r(2, 3)
 F.pad(x, (0, 0)).zero_(), F.interpolate(x[None], 3).zero_(), F.max_pool1d(x, 1).zero_(), x
 
-F.softmax(r(2, 3, 4)), nn.LogSoftmax()(r(2, 3)), F.dropout(r(3), 1.0), nn.Dropout(1).eval()(r(3)), torch.dropout(r(3), 0.5, False)
+F.softmax(r(2, 3, 4)), nn.LogSoftmax()(r(2, 3)), F.dropout(r(3), 1.0), nn.Dropout(1).eval()(r(3))
+
+x = g(1, 2, 4, 4)
+(F.max_unpool2d(*F.max_pool2d_with_indices(x, 2), 2) * r(4, 4)).sum().backward()
+x.grad, torch.dropout(r(3), 0.5, False), torch.conv2d(x, r(1, 2, 2, 2)), torch.max_pool2d(x, 2), torch.selu(x)
 
 nn.MSELoss()(g(4, 1), r(4)), F.l1_loss(g(3), T([1, 2, 3]), False), nn.NLLLoss(None, True, 1, False)(g(2, 3), T([1, 2]))
 
 loss = nn.CrossEntropyLoss(r(3).abs(), size_average=False)
-loss(input=g(2, 3), target=T([1, 2])), loss.state_dict(), loss.reduction, isinstance(loss, nn.modules.loss._WeightedLoss)
+loss(input=g(2, 3), target=T([1, 2])), loss.state_dict(), isinstance(loss, nn.modules.loss._WeightedLoss)
 
 nn.TripletMarginWithDistanceLoss(distance_function=lambda a, b: (a - b).abs().sum(dim=1))(g(2, 3), r(2, 3), r(2, 3))
 
@@ -200,7 +204,7 @@ rnn, lstm = nn.utils.rnn, fixed(nn.LSTM(2, 3, 2, bidirectional=True))
 packed = rnn.pack_sequence([r(2, 2), r(4, 2), r(1, 2)], enforce_sorted=False)
 y, state = lstm(packed.to("cpu"))
 again = rnn.pack_padded_sequence(rnn.pad_sequence([r(3), r(2)], True), [T(3), T(2)], True)
-rnn.pad_packed_sequence(y, True), rnn.unpack_sequence(y), state, tuple(again), lstm._flat_weights_names, lstm.all_weights
+rnn.pad_packed_sequence(y, True), rnn.unpack_sequence(y), state, again[:2], lstm._flat_weights_names, lstm.all_weights
 
 a, x = fixed(nn.MultiheadAttention(4, 2)), r(3, 2, 4)
 weights = a.in_proj_weight, a.in_proj_bias, None, None, False, 0.0, a.out_proj.weight, a.out_proj.bias

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._paths import alias
@@ -18,9 +18,10 @@ from .module import Module
 SDPBackend = enum.Enum("SDPBackend", "MATH FLASH_ATTENTION EFFICIENT_ATTENTION CUDNN_ATTENTION", start=0)
 
 
-def sdpa_kernel(backends: Any, set_priority: bool = False) -> Any:
+@contextlib.contextmanager
+def sdpa_kernel(backends: Any, set_priority: bool = False) -> Iterator[None]:
     """Nothing: it chooses among a GPU's kernels for one result."""
-    return contextlib.contextmanager(lambda: (yield))()
+    yield
 
 
 class DistributedDataParallel(Module):
@@ -47,7 +48,7 @@ def make() -> None:
         loss=[_Loss, _WeightedLoss],
         transformer=[_get_clones],
     ).items():
-        alias(f"nn.modules.{name}", nn, **{each.__name__: each for each in classes})  # type: ignore[attr-defined]
+        alias(f"nn.modules.{name}", nn, **{each.__name__: each for each in classes})
     alias("nn.modules.module", nn, _IncompatibleKeys=IncompatibleKeys)
     tuples = {name: _ntuple(n) for n, name in enumerate(["_single", "_pair", "_triple", "_quadruple"], 1)}
     alias("nn.modules.utils", _ntuple=_ntuple, **tuples)

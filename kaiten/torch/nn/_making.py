@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from .._devices import check_device
 from .._dtypes import default_float
-from .._tables import mirror
-from .._tensor import Tensor, unbox
+from .._tables import reraise
+from .._tensor import Tensor, box, unbox
 from ._respelling import LEGACY, parameter, reduction_from
 from ._views import LAYERS, adopt, view
 from .module import Module
@@ -53,7 +53,8 @@ def layer(name: str, base: Any, parameters: Iterable[inspect.Parameter], **membe
         parameters=[parameter("self"), *signature.parameters.values()]
     )
     members |= dict(__init__=__init__, __module__=__package__, _signature=signature)
-    kind = LAYERS[name] = type(name, base if isinstance(base, tuple) else (base,), members)
+    kind: Any = type(name, base if isinstance(base, tuple) else (base,), members)
+    LAYERS[name] = kind
     return kind
 
 
@@ -65,7 +66,7 @@ class Calling(Layer):
 
     def _set_up(self, given: dict[str, Any]) -> None:
         if "reduce" in given:
-            given["reduction"] = reduction_from(*map(given.pop, LEGACY), given["reduction"])
+            given["reduction"] = reduction_from(given.pop("size_average"), given.pop("reduce"), given["reduction"])
         for name, value in given.items():
             if name.endswith("weight"):
                 self.register_buffer(name, value)
@@ -119,9 +120,12 @@ def restart(module: Any) -> None:
         getattr(module, name)()
 
 
-@mirror
 def run(method: Callable[..., Any], *args: Any) -> Any:
-    return method(*args)
+    """A method of one of kaiten's layers, on Tensors."""
+    try:
+        return box(method(*map(unbox, args)))
+    except ValueError as error:
+        reraise(error)
 
 
 PLACEMENT = [parameter("device", None), parameter("dtype", None)]

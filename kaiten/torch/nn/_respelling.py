@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 import warnings
@@ -10,9 +11,11 @@ from typing import Any
 
 from ...core.access import unwrap
 from ...core.array import NdArray
+from ...support.interrupts import quietly
 from ...support.trees import map_leaves
 from .._dtypes import default_float
-from .._tables import mirror
+from .._tables import mirror, reraise
+from .._tensor import Tensor, box, unbox
 from .._writing import overwrite
 
 Function = Callable[..., Any]
@@ -28,7 +31,7 @@ def parameter(name: str, default: Any = inspect.Parameter.empty) -> inspect.Para
 def reduction_from(size_average: Any, reduce: Any, reduction: str) -> str:
     """What a loss's two old arguments ask for, if either is given."""
     if size_average is None and reduce is None:
-        return "mean" if reduction == "elementwise_mean" else reduction
+        return reduction
     reduction = "none" if reduce is not None and not reduce else "mean" if size_average in (None, True) else "sum"
     warnings.warn(f"size_average and reduce are old spellings; write reduction={reduction!r}", stacklevel=2)
     return reduction
@@ -36,7 +39,7 @@ def reduction_from(size_average: Any, reduce: Any, reduction: str) -> str:
 
 def _of_integers(op: str, result: Any, inputs: list[NdArray]) -> Any:
     """kaiten makes float64 of integers. PyTorch keeps them integers where it can, and otherwise takes its default."""
-    if any(x.dtype.kind not in "biu" for x in inputs):
+    if "softm" in op or any(x.dtype.kind not in "biu" for x in inputs):  # a softmax is told its dtype
         return result
     dtype = inputs[0].dtype if re.search("conv|pool|linear|relu6|hardtanh|threshold", op) else default_float()
     return map_leaves(lambda y: y.astype(dtype) if y.dtype.kind == "f" else y, result)
@@ -73,7 +76,22 @@ def respelled(function: Function, order: str | None = None, **names: str) -> Fun
         return function(*args[:agreeing], **{theirs[name]: value for name, value in given.items()})
 
     call.__signature__, call.__doc__ = signature, function.__doc__  # type: ignore[attr-defined]
-    return mirror(call, op)
+    mirrored, plain = mirror(call, op), {name: theirs[name] for name in listed if name not in LEGACY}
+
+    @functools.wraps(mirrored)
+    def quick(*args: Any, **kwargs: Any) -> Any:
+        """The usual call, which only needs its names changed."""
+        is_usual = 0 < len(args) <= agreeing and isinstance(args[0], Tensor) and kwargs.keys() <= plain.keys()
+        if not is_usual or unwrap(x := args[0]._x).dtype.kind != "f":
+            return mirrored(*args, **kwargs)
+        named = {plain[name]: unbox(value) for name, value in kwargs.items()} if kwargs else kwargs
+        try:
+            result = quietly(function, *map(unbox, args), **named)
+        except ValueError as error:
+            reraise(error)
+        return args[0] if result is x else box(result)
+
+    return quick
 
 
 def with_inplace(function: Function) -> Function:

@@ -25,7 +25,7 @@ def view(module: Any, kind: type) -> Any:
     if "_derived" in own:
         own = own | {name: getattr(module, name) for name in own["_derived"]}
     layer: Any = object.__new__(kind)
-    vars(layer).update({name: x._x if isinstance(x, Tensor) else x for name, x in own.items()})
+    layer.__dict__ = {name: x._x if isinstance(x, Tensor) else x for name, x in own.items()}
     return layer
 
 

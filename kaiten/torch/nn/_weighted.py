@@ -31,14 +31,15 @@ class _Linear(Weighted):
 
 
 class _Bilinear(Weighted):
-    def forward(self, input1: Tensor, input2: Tensor) -> Any:
+    def forward(self, input1: Tensor, input2: Tensor) -> Any:  # type: ignore[override]
         return F.bilinear(input1, input2, self.weight, self.bias)
 
 
 class _ConvNd(Weighted):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """For a program's own convolution, which gives every setting, and the sizes as tuples."""
-        given = dict(device=None, dtype=None, padding_mode="zeros") | dict(zip(_EVERY_SETTING.split(), args), **kwargs)
+        given: dict[str, Any] = dict(device=None, dtype=None, padding_mode="zeros")
+        given.update(zip(_EVERY_SETTING.split(), args), **kwargs)
         if not (transposed := given.pop("transposed")):
             del given["output_padding"]
         super().__init__()
@@ -67,13 +68,13 @@ class _NormBase(Weighted):
     def reset_running_stats(self) -> None:
         view(self, self._kind).reset_running_stats()
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         if self.num_batches_tracked is not None:  # which older files lack
             state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
         super()._load_from_state_dict(state_dict, prefix, *others)
 
 
-class _AnyBatchNorm(nn.BatchNorm1d):
+class _AnyBatchNorm(nn.normalization._BatchNorm):
     ranks = (2, 3, 4, 5)
 
 
@@ -94,6 +95,8 @@ def _in_one_process(self: Any, given: dict[str, Any]) -> None:
 
 class _Table(Weighted):
     """An embedding. It shares the memory of a `_weight` that it is given."""
+
+    weight: Any
 
     def _set_up(self, given: dict[str, Any]) -> None:
         weight, is_frozen = given.pop("_weight"), given.pop("_freeze", False)
@@ -143,7 +146,7 @@ class LazyModuleMixin(Weighted):
     def _draft_for(self, offered: Mapping[Any, Any]) -> Any:
         return view(self, self._kind)._draft_for(offered)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         load = self.cls_to_become._load_from_state_dict
         given = {x: state_dict[prefix + name] for name, x in self._members() if prefix + name in state_dict}
         if draft := self._draft_for({x: tuple(value.shape) for x, value in given.items()}):

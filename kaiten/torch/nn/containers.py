@@ -157,7 +157,7 @@ class _Keyed(Module):
         del getattr(self, self._table)[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(getattr(self, self._table))
+        return iter(list(getattr(self, self._table)))
 
     def __len__(self) -> int:
         return len(getattr(self, self._table))
@@ -200,10 +200,11 @@ class ParameterDict(_Keyed):
             self[key] = given[key]
 
     def copy(self) -> ParameterDict:
-        return ParameterDict(list(self.items()))
+        return ParameterDict(list(self._parameters.items()))
 
     def __repr__(self) -> str:
-        lines = (f"  ({key}): Parameter containing: [{p.type()} of size {_described(p)}]" for key, p in self.items())
+        held = self._parameters.items()
+        lines = (f"  ({key}): Parameter containing: [{p.type()} of size {_described(p)}]" for key, p in held)
         return outline(self, list(lines))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from .._tensor import Tensor, box, unbox
 from ._registry import Hooks, Members, check_kind, live, register, register_new, registered, unregister
 from ._states import Saving
 from .parameter import Buffer, Parameter, is_lazy
+
+M = TypeVar("M", bound="Module")
 
 
 class Module(Saving):
@@ -149,7 +151,8 @@ class Module(Saving):
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
         """Convert each tensor. A parameter stays the same object, so that optimizers go on working."""
         for child in self.children() if recurse else ():
-            (child._apply if isinstance(child, Module) else functools.partial(Module._apply, child))(fn)
+            kind: Any = type(child) if isinstance(child, Module) else Module
+            kind._apply(child, fn)
         for name, tensor in registered(self, "parameter") + registered(self, "buffer"):
             if is_lazy(tensor):
                 tensor._x.data = fn(box(np.empty(0, tensor._x.dtype)))._x
@@ -208,7 +211,7 @@ def outline(module: Module, entries: list[str]) -> str:
     return "\n".join([f"{module._get_name()}(", *lines]).replace("\n", "\n  ") + "\n)"
 
 
-def _floats_as(module: Any, name: str) -> Any:
+def _floats_as(module: M, name: str) -> M:
     return module._apply(lambda t: t.to(DTYPES[name]) if t.dtype.is_floating_point else t)
 
 

@@ -34,7 +34,7 @@ def derive(module: Any, name: str, recipe: Any) -> None:
 class ParametrizationList(ModuleList):
     """The modules that make a weight, in order, with what they make it of: `original`, or `original0` and so on."""
 
-    forward = _own.ParametrizationList.forward  # type: ignore[assignment]
+    forward = _own.ParametrizationList.forward
 
     def __init__(self, modules: Any, original: Any, unsafe: bool = False) -> None:
         super().__init__(modules)

@@ -226,3 +226,59 @@ def test_a_plateau_is_told_by_tensors(capsys):
     schedule.step(1.0)
     schedule.step(1.0)
     assert capsys.readouterr().out == "Step 2: the learning rate of group 0 is now 1.0000e-01.\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["norm_([w, b], 0.5)", "norm_(iter([w]), 1e9, 'inf')", "norm_(b, T(1), 1)", "value_([w, b], 0.1)", "norm_([], 1)"],
+)
+def test_clipping(call):
+    check(f"train(O.SGD([w, b]), 1); nn.utils.clip_grad_{call}, w.grad, b.grad")
+
+
+def test_clipping_refuses_a_norm_that_is_not_finite():
+    both_raise(START + "w.grad = w.detach() / 0; nn.utils.clip_grad_norm_(w, 1, error_if_nonfinite=True)")
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        *("", "avg_fn=A.get_ema_avg_fn(0.5)", "avg_fn=A.get_swa_avg_fn()", "multi_avg_fn=A.get_swa_multi_avg_fn()"),
+        "multi_avg_fn=A.get_ema_multi_avg_fn(0.9), use_buffers=True",
+    ],
+)
+def test_weights_are_averaged(how):
+    lines = f"""
+        A, model = O.swa_utils, nn.BatchNorm1d(3)
+        averaged, s = A.AveragedModel(model, {how}), A.SWALR(o := O.SGD(model.parameters(), 0.1), 0.01, 2)
+        for _ in range(3):
+            (model(r(4, 3)) ** 3).sum().backward()
+            o.step(), s.step(), averaged.update_parameters(model)
+        A.update_bn([(r(4, 3), 0), (r(4, 3), 0)], averaged)
+        dict(averaged.state_dict()), averaged.eval()(r(2, 3))
+    """
+    check(lines, 1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_whole_step_is_compiled():
+    def losses(wrap):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(3, 2)
+        optimizer = torch.optim.AdamW(model.parameters(), 0.1)
+        schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            (loss := (model(x) ** 2).mean()).backward()
+            norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+            optimizer.step()
+            schedule.step()
+            return loss, norm
+
+        return [[float(y.detach()) for y in step(torch.randn(4, 3))] for _ in range(6)], step
+
+    got, step = losses(kt.compile)
+    np.testing.assert_allclose(got, losses(lambda f: f)[0], rtol=1e-4)
+    print(vars(step).keys(), step)

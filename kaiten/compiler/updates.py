@@ -85,7 +85,7 @@ class StepTracer(Tracer):
         result = (self.record_update if is_plain else super().update)(function, run, args, kwargs)
         self.arguments.take_gradients()
         if optimizer is not None and function.__name__ == "step":
-            moved = self.arguments.take_numbers([p for group in optimizer.param_groups for p in group["params"]])
+            moved = self.arguments.take_numbers(leaves([group["params"] for group in optimizer.param_groups]))
             self.moved.update(entry.owner.value for entry in map(self.known, moved) if entry)
             self.stepped = self.made
         return result

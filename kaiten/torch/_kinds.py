@@ -7,17 +7,18 @@ imported, and no constructor is called.
 
 from __future__ import annotations
 
+import abc
 import argparse
 import collections
 import pathlib
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
-from .. import nn, optimizers
+from .. import data, nn, optimizers
 from ..compiler.trust import installed_package, is_library, is_native
 from ..core.array import NdArray, asarray
 from ..formats.checkpoint import MOST_DEPTH
@@ -41,7 +42,8 @@ _SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "Namespace": (argparse.Namespace, vars, lambda names: argparse.Namespace(**names)),
     "SimpleNamespace": (types.SimpleNamespace, vars, lambda names: types.SimpleNamespace(**names)),
 }
-_MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler
+_MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler, data.Dataset
+_EMPTY_BASES = object, Generic, abc.ABC
 _WAY_OUT = "save state_dict(), and plain values"
 
 
@@ -65,8 +67,9 @@ def _is_own(thing: Any) -> bool:
 
 def _can_restore(cls: Any) -> bool:
     """Whether an instance is no more than its attributes, and does nothing when it is dropped."""
-    is_known = isinstance(cls, type) and (issubclass(cls, _MODELS) or all(map(_is_own, cls.__mro__[:-1])))
-    return is_known and not hasattr(cls, "__del__") and not any(map(is_native, cls.__mro__[:-1]))
+    bases = [base for base in getattr(cls, "__mro__", ()) if base not in _EMPTY_BASES]
+    is_known = bool(bases) and (issubclass(cls, _MODELS) or all(map(_is_own, bases)))
+    return is_known and not hasattr(cls, "__del__") and not any(map(is_native, bases))
 
 
 def _found(name: str) -> Any:

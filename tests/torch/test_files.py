@@ -89,6 +89,11 @@ def test_a_whole_model_comes_back_with_its_ties(tmp_path):
     assert loaded(x).tolist() != model(x).tolist()
 
 
+def test_a_data_set_comes_back(tmp_path):
+    torch.save(torch.utils.data.Subset(torch.utils.data.TensorDataset(torch.arange(3)), [2]), tmp_path / "m")
+    assert [x.item() for (x,) in torch.load(tmp_path / "m")] == [2]
+
+
 def test_the_programs_other_objects_need_trust(tmp_path):
     torch.save({"settings": Settings(7), "path": pathlib.Path("a"), "args": argparse.Namespace()}, tmp_path / "m")
     assert torch.load(tmp_path / "m", weights_only=False)["settings"] == Settings(7)
@@ -129,3 +134,9 @@ def test_a_damaged_note_is_noticed():
 @pytest.mark.parametrize("lines", ["torch.load('no such file.pt')", "torch.save('a.pt', {})"])
 def test_bad_arguments(lines):
     both_raise(lines)
+
+
+def test_a_download_by_address_is_refused_with_the_way_out():
+    for fetch in torch.hub.load_state_dict_from_url, torch.utils.model_zoo.load_url:
+        with pytest.raises(NotImplementedError, match=r"fetch weights\.pth yourself"):
+            fetch("weights.pth", progress=False)

@@ -277,8 +277,6 @@ def test_a_whole_step_is_compiled():
             schedule.step()
             return loss, norm
 
-        return [[float(y.detach()) for y in step(torch.randn(4, 3))] for _ in range(6)], step
+        return [[float(y.detach()) for y in step(torch.randn(4, 3))] for _ in range(6)]
 
-    got, step = losses(kt.compile)
-    np.testing.assert_allclose(got, losses(lambda f: f)[0], rtol=1e-4)
-    print(vars(step).keys(), step)
+    np.testing.assert_allclose(losses(lambda f: kt.compile(f, frozen=True)), losses(lambda f: f), rtol=1e-4)

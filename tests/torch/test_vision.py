@@ -11,8 +11,6 @@ from kaiten.data import sources
 from kaiten.torch import vision
 from kaiten.torch.vision import datasets, models
 from kaiten.torch.vision import transforms as T
-from kaiten.torch.vision.transforms import functional as F
-from kaiten.torch.vision.transforms import v2
 
 Image, Enhance = pytest.importorskip("PIL.Image"), pytest.importorskip("PIL.ImageEnhance")
 

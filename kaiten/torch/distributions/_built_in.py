@@ -22,7 +22,7 @@ class BuiltIn(Distribution):
 
     def __getattr__(self, name: str) -> Any:
         """The parameters, in whichever form they were given."""
-        if "_inner" not in vars(self) or not hasattr(type(self._inner), name) and name not in vars(self._inner):
+        if "_inner" not in vars(self) or (not hasattr(type(self._inner), name) and name not in vars(self._inner)):
             raise AttributeError(f"kaiten.torch's {self._title} has no attribute {name!r}", name=name, obj=self)
         value = getattr(self._inner, name)
         return Size(value) if name == "param_shape" else box(value)

@@ -15,7 +15,7 @@ from ...data import datasets, sources
 from ...formats import files, pytorch
 from ...vision.pictures import pillow
 from .._paths import alias, missing
-from .._tensor import box
+from .._tensor import Tensor, box
 
 MOST_BATCH_BYTES = 100 << 20  # one of CIFAR-10's has 30 MiB
 
@@ -71,7 +71,8 @@ class _Labelled(VisionDataset):
         return {name: i for i, name in enumerate(self.classes)}
 
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
-        return self._each(pillow().fromarray(np.asarray(self.data[index])), int(self.targets[index]))
+        images, labels = (x._x.data if isinstance(x, Tensor) else x for x in (self.data, self.targets))
+        return self._each(pillow().fromarray(np.asarray(images[index])), int(labels[index]))
 
     def __len__(self) -> int:
         return len(self.data)
@@ -79,7 +80,10 @@ class _Labelled(VisionDataset):
 
 class MNIST(_Labelled):
     _source, _title = sources.MNIST, "MNIST"
-    classes = [f"{i} - {name}" for i, name in enumerate("zero one two three four five six seven eight nine".split())]  # noqa: RUF012
+    classes = [
+        f"{i} - {name}"
+        for i, name in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
+    ]  # noqa: RUF012
 
     train_data = test_data = property(lambda self: self.data)
     train_labels = test_labels = property(lambda self: self.targets)
@@ -100,13 +104,13 @@ class MNIST(_Labelled):
 
 class FashionMNIST(MNIST):
     _source, _title = sources.FASHION_MNIST, "FashionMNIST"
-    classes = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")
+    classes = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 
 
 class CIFAR10(_Labelled):
     """It reads torchvision's pickled batches, as data. What it downloads is the binary version."""
 
-    classes = "airplane automobile bird cat deer dog frog horse ship truck".split()
+    classes = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 
     def _load(self, download: bool) -> tuple[Any, Any]:
         chosen, root = slice(5) if self.train else slice(5, None), Path(self.root)

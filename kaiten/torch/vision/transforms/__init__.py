@@ -5,7 +5,9 @@ from ..._paths import alias as _alias
 from ..._paths import missing as _missing
 from . import functional
 from ._classes import TRANSFORMS as _TRANSFORMS
-from ._classes import ConvertImageDtype, PILToTensor, ToDtype as _ToDtype, ToImage as _ToImage, ToPILImage, ToTensor
+from ._classes import ConvertImageDtype, PILToTensor, ToPILImage, ToTensor
+from ._classes import ToDtype as _ToDtype
+from ._classes import ToImage as _ToImage
 
 __all__ = ["Compose", "InterpolationMode", "Lambda", "RandomApply", "RandomChoice", "functional", *_TRANSFORMS]
 __all__ += ["ConvertImageDtype", "PILToTensor", "ToPILImage", "ToTensor"]

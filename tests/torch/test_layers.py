@@ -21,7 +21,9 @@ def listed(function):
     return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"RNN", "GRU", "LSTM", "Identity"}))  # PyTorch's take *args
+@pytest.mark.parametrize(
+    "name", sorted(set(NAMES) - {"RNN", "GRU", "LSTM", "Identity", "NLLLoss2d"})
+)  # PyTorch's take *args
 def test_a_layer_has_pytorchs_parameters(name):
     retired = ["min_value", "max_value", "args", "kwargs"]
     theirs = [

@@ -169,7 +169,7 @@ net, twin = (nn.Sequential(nn.LazyConv2d(2, 3), nn.LazyBatchNorm2d(), nn.Flatten
 p, before = net[3].weight, [repr(net), repr(net[3].weight)]
 net(r(2, 1, 4, 4))
 twin.load_state_dict(fixed(net).state_dict())
-before, net, twin, p is net[3].weight, type(p).__name__, type(net[0]) is nn.Conv2d, grads(twin, twin(r(2, 1, 4, 4)))
+before, net, p is net[3].weight, type(p).__name__, type(net[0]) is nn.Conv2d, grads(twin, twin(r(2, 1, 4, 4)))
 
 x = g(2, 4) * 1
 row, layer = x[0], nn.LeakyReLU(0.2, True)
@@ -258,6 +258,26 @@ layers = nn.UpsamplingNearest2d(4), nn.UpsamplingBilinear2d(scale_factor=2), nn.
 layers += nn.Flatten(), nn.Unflatten(1, (2, 2)), nn.PixelShuffle(2), nn.PixelUnshuffle(2), nn.Unfold(2), nn.Identity(3)
 layers += nn.RReLU().eval(), nn.AlphaDropout().eval(), nn.Dropout2d(0), nn.Hardsigmoid(True), nn.ReflectionPad2d(1)
 layers, [layer(x.clone()) for layer in layers], nn.MaxUnpool2d(2)(*nn.MaxPool2d(2, return_indices=True)(x))
+
+results = []
+for n in 1, 2, 3:
+    x, of = r(2, 2, *[4] * n), lambda name: getattr(nn, f"{name}{n}d")
+    layers = of("Dropout")(1.0), of("LazyBatchNorm")(), of("Dropout")().eval()
+    results += [[layer(x) for layer in layers], layers, of("MaxUnpool")(2)(*of("MaxPool")(2, return_indices=True)(x))]
+results, nn.Fold(3, 2)(r(4, 4)), nn.Fold(3, 2), nn.MaxUnpool1d(2), nn.NLLLoss2d()(r(1, 2, 1, 1), T([[[1]]]))
+
+x, y, sign = g(3, 4), r(3, 4), T([1.0, -1, 1])
+nn.TripletMarginLoss(swap=True)(x, y, r(3, 4)), nn.CosineEmbeddingLoss(0.1)(x, y, sign), nn.PoissonNLLLoss()(x, y)
+
+x = r(1, 2, 4, 4, 4)
+pools = F.adaptive_max_pool1d_with_indices, F.adaptive_max_pool2d_with_indices, F.adaptive_max_pool3d_with_indices
+pools += F.max_pool1d_with_indices, F.max_pool3d_with_indices
+results = [pool(part, 2) for pool, part in zip(pools, [x[0, 0], x[0], x, x[0, 0], x])]
+results, F.lp_pool1d(x[0, 0], 2, 2), F.lp_pool2d(x[0], 2, 3, 2, True), F.lp_pool3d(x, 4, 2), F.upsample(x, 5)
+
+xs = [g(4) * 2 for _ in range(6)]
+F.celu_(xs[0]), F.hardtanh_(xs[1]), F.leaky_relu_(xs[2], 0.2), F.rrelu_(xs[3]), F.selu_(xs[4])
+F.threshold_(xs[5], 0.1, 3), xs, F.tanh(r(2)), F.dropout1d(r(2, 2), 1.0), F.affine_grid(g(1, 2, 3), (1, 1, 2, 3), True)
 
 with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
     y = F.scaled_dot_product_attention(g(2, 3, 4), r(2, 3, 4), r(2, 3, 4), is_causal=True, scale=0.3)

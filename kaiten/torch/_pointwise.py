@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from .. import functions as F
 from ..core.access import unwrap
 from ..core.array import NdArray, asarray
-from ..core.peeking import rarely
-from ..core.table import UFUNCS
+from ..core.peeking import maybe, rarely
+from ..core.table import FUNCTIONS, UFUNCS
 from ..support.interrupts import quietly
 from ..support.types import Value
 from . import return_types
@@ -20,11 +21,21 @@ from ._tables import enter, mirror, offer
 from ._tensor import Tensor, box
 from ._writing import note_false_view
 
+_REAL = float, int
+
 
 def tensor_only(name: str, input: Any) -> Value:
     if not isinstance(input, NdArray):
-        raise TypeError(f"{name}(): argument 'input' must be a Tensor, not {type(input).__name__}")
+        raise TypeError(f"{name}: needs a tensor, got {type(input).__name__}")
     return input
+
+
+def pair(a: Value, b: Value, floating: bool = False) -> Any:
+    """`promoted`, but quick where there is nothing to do."""
+    own = unwrap(a).dtype if isinstance(a, NdArray) else None
+    if own is not None and own.kind == "f" and (unwrap(b).dtype is own if isinstance(b, NdArray) else type(b) in _REAL):
+        return a, b
+    return promoted(a, b, floating=floating)
 
 
 def unary(names: str, op: Callable[..., Any], other: Callable[[Value], Any] | None = None, **how: bool) -> None:
@@ -48,8 +59,10 @@ def unary(names: str, op: Callable[..., Any], other: Callable[[Value], Any] | No
 
 
 def binary(names: str, op: Callable[..., Any], floating: bool = False, in_place: bool = True) -> None:
+    op = UFUNCS.get(op, op)
+
     def function(input: Value, other: Value) -> Any:
-        return op(*promoted(input, other, floating=floating))
+        return op(*pair(input, other, floating))
 
     enter(mirror(function, names.split()[0]), *names.split(), in_place=in_place)
 
@@ -116,25 +129,25 @@ def _with_alpha(names: str, op: Callable[..., Any]) -> None:
     def function(input: Value, other: Value, old: Value = None, *, alpha: Any = 1) -> Any:
         if old is not None:  # add(input, alpha, other)
             alpha, other = other, old
-        a, b = promoted(input, other)
+        a, b = pair(input, other)
         return op(a, b if type(alpha) is int and alpha == 1 else scaled(asarray(b, result_type(a, b)), alpha))
 
     enter(mirror(function, names.split()[0]), *names.split(), in_place=True)
 
 
-_with_alpha("add", np.add)
-_with_alpha("sub subtract", np.subtract)
+_with_alpha("add", UFUNCS[np.add])
+_with_alpha("sub subtract", UFUNCS[np.subtract])
 
 
 @offer(method=False)
 def _rsub(input: Value, other: Value, *, alpha: Any = 1) -> Any:
-    a, b = promoted(input, other)
+    a, b = pair(input, other)
     return b - scaled(a, alpha)
 
 
 @offer("divide", in_place=True)
 def _div(input: Value, other: Value, *, rounding_mode: str | None = None) -> Any:
-    a, b = promoted(input, other, floating=rounding_mode is None)
+    a, b = pair(input, other, floating=rounding_mode is None)
     if rounding_mode is None:
         return a / b
     if rounding_mode == "floor":
@@ -146,7 +159,7 @@ def _div(input: Value, other: Value, *, rounding_mode: str | None = None) -> Any
 
 @offer(in_place=True)
 def _pow(input: Value, exponent: Value) -> Any:
-    a, b = promoted(input, exponent)
+    a, b = pair(input, exponent)
     if isinstance(b, NdArray) and b.dtype.kind == "i":  # a negative power is rounded towards 0; NumPy refuses it
         return np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))
     return a**b
@@ -191,10 +204,12 @@ def clamp(input: Value, min: Value = None, max: Value = None) -> Any:
     """An element that lies on a bound keeps all of its gradient."""
     if min is None and max is None:
         raise ValueError("clamp: at least one of 'min' and 'max' must not be None")
-    y, *bounds = promoted(tensor_only("clamp", input), *[bound for bound in (min, max) if bound is not None])
-    for bound, beyond in zip(bounds, [np.less] * (min is not None) + [np.greater]):
-        is_out = beyond(y, bound)
-        y = np.where(is_out | (bound != bound) if isinstance(bound, NdArray) or bound != bound else is_out, bound, y)
+    y = tensor_only("clamp", input)
+    for bound, beyond in (min, operator.lt), (max, operator.gt):
+        if bound is not None:
+            y, bound = pair(y, bound)
+            is_nan = bound != bound
+            y = FUNCTIONS[np.where](beyond(y, bound) if is_nan is False else beyond(y, bound) | is_nan, bound, y)
     return y
 
 
@@ -242,7 +257,7 @@ def _frexp(input: Value) -> Any:
     return return_types.frexp(*np.frexp(input))
 
 
-@offer()
+@offer("resolve_conj", "resolve_neg")  # nothing is ever left to resolve
 def _positive(input: Value) -> Any:
     return input
 
@@ -271,8 +286,12 @@ for _name, _part in dict(real=_real, imag=_imag).items():
 @offer(method=False)
 def _complex(real: Value, imag: Value) -> Any:
     real, imag = np.broadcast_arrays(*promoted(real, imag, floating=True))
-    z = real.astype(np.promote_types(real.dtype, np.complex64))
-    return z + 1j * imag
+    if not maybe(is_odd := ~np.isfinite(imag)):
+        return real + 1j * imag
+    z = real + 1j * np.where(is_odd, 0, imag)  # `1j * inf` has a NaN for its real part
+    for is_there, part in (imag == np.inf, np.inf), (imag == -np.inf, -np.inf), (imag != imag, np.nan):
+        z = np.where(is_there, z + complex(0, part), z)
+    return z
 
 
 @offer(method=False)

@@ -2,55 +2,56 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..core.access import unwrap
 from ..core.array import NdArray
 from ..support.types import Value
 from . import _comparisons, _sorting  # noqa: F401
 from ._dtypes import promoted
-from ._pointwise import scaled
+from ._pointwise import pair, scaled, tensor_only
 from ._tables import enter, mirror, offer
 
 
-def _operands(name: str, a: Value, b: Value, *ndims: int) -> list[Any]:
+def _operands(name: str, a: Value, b: Value, *ndims: int) -> Any:
     """For a product that does not broadcast."""
-    if not (isinstance(a, NdArray) and isinstance(b, NdArray)):
-        raise TypeError(f"{name}: needs two tensors, got {type(a).__name__} and {type(b).__name__}")
-    if (a.ndim, b.ndim) != ndims or a.shape[:-2] != b.shape[:-2]:
+    left, right = unwrap(tensor_only(name, a)).shape, unwrap(tensor_only(name, b)).shape
+    if (len(left), len(right)) != ndims or left[:-2] != right[:-2]:
         raise ValueError(
             f"{name}: needs tensors with {ndims[0]} and {ndims[1]} axes, and does not broadcast; got the shapes "
             f"{a.shape} and {b.shape}"
         )
-    return [a, b] if a.dtype is b.dtype else promoted(a, b)
+    return pair(a, b)
 
 
 @offer()
 def matmul(input: Value, other: Value) -> Any:
-    a, b = (input, other) if input.dtype is other.dtype else promoted(input, other)
+    a, b = pair(tensor_only("matmul", input), tensor_only("matmul", other))
     return a @ b
 
 
 @offer()
 def _mm(input: Value, mat2: Value) -> Any:
-    return matmul(*_operands("mm", input, mat2, 2, 2))
+    return operator.matmul(*_operands("mm", input, mat2, 2, 2))
 
 
 @offer()
 def _bmm(input: Value, mat2: Value) -> Any:
-    return matmul(*_operands("bmm", input, mat2, 3, 3))
+    return operator.matmul(*_operands("bmm", input, mat2, 3, 3))
 
 
 @offer()
 def _mv(input: Value, vec: Value) -> Any:
-    return matmul(*_operands("mv", input, vec, 2, 1))
+    return operator.matmul(*_operands("mv", input, vec, 2, 1))
 
 
 @offer()
 def _dot(input: Value, tensor: Value) -> Any:
-    return matmul(*_operands("dot", input, tensor, 1, 1))
+    return operator.matmul(*_operands("dot", input, tensor, 1, 1))
 
 
 @offer()

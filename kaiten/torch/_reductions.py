@@ -11,11 +11,14 @@ import numpy as np
 from .. import functions as F
 from ..core.access import unwrap
 from ..core.array import NdArray, asarray
+from ..core.table import FUNCTIONS
 from ..support.types import Value
 from . import return_types
 from ._dtypes import as_float, promoted
 from ._pointwise import tensor_only
 from ._tables import enter, mirror, offer
+
+_average = FUNCTIONS[np.mean]  # the rule itself, as going by way of NumPy takes longer than a small mean
 
 
 def axes(x: Value, dim: Any) -> Any:
@@ -38,7 +41,7 @@ def along(function: Callable[[Value, int], Any], x: Value, dim: int) -> Any:
 
 def inexact(name: str, x: Value, dtype: Any = None) -> Any:
     x = tensor_only(name, x) if dtype is None else asarray(x, dtype)
-    if x.dtype.kind not in "fc":
+    if unwrap(x).dtype.kind not in "fc":
         raise RuntimeError(f"{name}: needs a floating-point or complex tensor, got one of {x.dtype}; use .float()")
     return x
 
@@ -48,10 +51,12 @@ def _total_type(name: str, x: Value, dtype: Any) -> Any:
 
 
 def _total(name: str) -> None:
-    reduce = getattr(np, name)
+    reduce = FUNCTIONS[getattr(np, name)]
 
     def function(input: Value, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
         dtype = _total_type(name, input, dtype)
+        if dtype is None and unwrap(input).itemsize == 2:  # a sum of halves would soon stop growing
+            return reduce(input, axes(input, dim), np.float32, keepdims=keepdim).astype(np.float16)
         return reduce(input, axes(input, dim), dtype, keepdims=keepdim)
 
     enter(mirror(function, name), name)
@@ -100,7 +105,9 @@ def _aminmax(input: Value, *, dim: int | None = None, keepdim: bool = False) -> 
 @offer()
 def _mean(input: Value, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     x = inexact("mean", input, dtype)
-    return x.mean(axes(x, dim), keepdims=keepdim) if x.size else x.sum(axes(x, dim), keepdims=keepdim) * math.nan
+    if not unwrap(x).size:
+        return x.sum(axes(x, dim), keepdims=keepdim) * math.nan
+    return _average(x, axes(x, dim), keepdims=keepdim)
 
 
 @offer()

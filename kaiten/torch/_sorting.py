@@ -1,4 +1,4 @@
-"""Picking elements by their order, and counting them. Equal elements stay in the order in which they came."""
+"""Picking elements by their order, and counting them. Every sort is stable."""
 
 from __future__ import annotations
 
@@ -90,7 +90,14 @@ def _ranked(name: str, ranks: range, descending: bool = False) -> Finder:
     def find(x: Value, axis: int) -> Any:
         if not 0 <= ranks.start <= ranks.stop <= x.shape[axis]:
             raise ValueError(f"{name}: selected index k = {ranks.stop} is out of range for shape {x.shape}")
-        return np.take(_order(x, axis, descending), np.arange(ranks.start, ranks.stop), axis)
+        length, count = x.shape[axis], ranks.stop
+        if length > 256 and 0 < 4 * count < length:  # sort only those that are wanted
+            places = np.arange(length - count, length) if descending else np.arange(count)
+            best = np.sort(np.take(np.argpartition(x, places[[0, -1]], axis), places, axis), axis)
+            order = np.take_along_axis(best, _order(np.take_along_axis(x, best, axis), axis, descending), axis)
+        else:
+            order = _order(x, axis, descending)
+        return np.take(order, np.arange(ranks.start, count), axis)
 
     return find
 
@@ -165,7 +172,7 @@ def _searchsorted(
         raise ValueError("searchsorted: side='left' contradicts right=True")
     rows, x = map(asarray, promoted(sorted_sequence, input))
     rows = rows if sorter is None else np.take_along_axis(rows, sorter, -1)
-    x = x if isinstance(input, NdArray) else x.astype(rows.dtype)
+    x = x if isinstance(input, NdArray) else x.astype(rows.dtype)  # a number has the precision of the tensor
     end: Any = side or ("right" if right else "left")
     if rows.ndim == 1:
         found = np.searchsorted(rows, x, end)

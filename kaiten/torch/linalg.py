@@ -152,6 +152,15 @@ def _old_svd(input: Value, some: bool = True, compute_uv: bool = True) -> Any:
     )
 
 
+def _svd_lowrank(A: Value, q: int | None = 6, niter: int | None = 2, M: Value = None) -> Any:
+    """The exact factors, which are what more iterations would tend to."""
+    return tuple(y[..., : 6 if q is None else q].copy() for y in _old_svd(A if M is None else A - M))
+
+
+def _pca_lowrank(A: Value, q: int | None = None, center: bool = True, niter: int = 2) -> Any:
+    return _svd_lowrank(A, q, M=A.mean(-2, keepdims=True) if center else None)
+
+
 @_new()
 def _qr(A: Value, mode: Any = "reduced") -> Any:
     factors = np.linalg.qr(inexact("qr", A), mode)
@@ -283,4 +292,5 @@ def _old_vander(x: Value, N: int | None = None, increasing: bool = False) -> Any
     return _vander(x, N) if increasing else np.flip(_vander(x, N), -1).copy()
 
 
-enter(mirror(_old_vander, "vander"), "vander", method=False)
+for _name, _function in dict(vander=_old_vander, svd_lowrank=_svd_lowrank, pca_lowrank=_pca_lowrank).items():
+    enter(mirror(_function, _name), _name, method=False)  # type: ignore[arg-type]

@@ -86,7 +86,7 @@ for _name in "k0", "k1":
 _give("erf", _erf, "erf")
 _give("erfc", _of_one("erfc"), "erfc")
 _give("erfinv", _of_one("erfinv"), "erfinv")
-_give("gammaln", _of_one("gammaln"), "lgamma")
+_give("gammaln", lambda input: _scipy("gammaln", np.where(input == -np.inf, 0, as_float(input))), "lgamma")  # a pole
 _give("digamma psi", _of_one("psi"), "digamma")
 _give("gammainc", _of_two("gammainc"), "igamma")
 _give("gammaincc", _of_two("gammaincc"), "igammac")

@@ -1,6 +1,6 @@
 """Where the mirror's mathematics differs from PyTorch's on its samples, and why."""
 
-from tests.torch.excuses import compared_by, gradient_differs, refused, within
+from tests.torch.excuses import compared_by, differs, gradient_differs, refused, within
 
 
 def _has_ties(x, *args, **kwargs):
@@ -38,6 +38,7 @@ EXCUSES = {
     "cov": [within("PyTorch sums float32 weights as they are", 1e-4, lambda x, aweights=None, **_: aweights is not None)],
     "linalg.eigh linalg.eig": [compared_by("a vector's sign is arbitrary", _sizes)],
     "linalg.svd svd": [compared_by("so is a singular vector's, and the basis of what is left over", _leading_sizes)],
+    "svd_lowrank pca_lowrank": [differs("PyTorch's is a random approximation; test_maths.py has the exact case")],
     "linalg.slogdet": [compared_by("a real sign has no gradient", lambda torch, y, x: (y[0].detach(), y[1]))],
     "linalg.lstsq": [
         compared_by("empty residuals have no gradient", lambda torch, y, *_, **__: [x if x.numel() else x.detach() for x in y])

@@ -93,6 +93,10 @@ def _leaves(value):
     return [value]
 
 
+def _tensors(value):
+    return [x for x in _leaves(value) if isinstance(x, real.Tensor | mirror.Tensor)]
+
+
 def _tracked(value):
     return [x for x in _leaves(value) if getattr(x, "requires_grad", False)]
 
@@ -133,6 +137,24 @@ def _compare_gradients(got, expected, inputs, their_inputs, tolerance):
     for mine, theirs in zip(kt.gradients(loss, [x._x for x in inputs]), slopes, strict=True):
         _close(np.asarray(mine), theirs.to_dense().numpy(force=True), max(tolerance, narrow), "a gradient")
     return True
+
+
+def _compare_memory(got, expected, arguments, their_arguments):
+    """A write to a result must reach the arguments that it reaches in PyTorch, and no others."""
+    for y, wanted in zip(_tensors(got), _tensors(expected), strict=True):
+        for x, theirs in zip(_tensors(arguments), _tensors(their_arguments), strict=True):
+            is_shared = np.shares_memory(wanted.numpy(force=True), theirs.numpy(force=True))
+            if np.shares_memory(y.numpy(force=True), x.numpy(force=True)) != is_shared:
+                assert is_shared or wanted.is_conj(), "the result shares memory with an argument"
+                assert not is_shared or _refuses_writes(y), "the result should share memory with an argument"
+
+
+def _refuses_writes(y):
+    try:
+        y.detach()[...] = y.detach().clone()
+    except (RuntimeError, ValueError):
+        return True
+    return False
 
 
 def _in_place(torch, name):
@@ -190,6 +212,9 @@ def _run(op, form, given, excuses):
     _compare_values(got, expected, not is_random, tolerance)
     if is_random:
         return "shapes"
+    if not any(e.kind == "compared" for e in excuses):
+        _compare_memory(got, expected, [args, kwargs], [their_args, their_kwargs])
+        _compare_values(_tensors([args, kwargs]), _tensors([their_args, their_kwargs]), True, tolerance)  # if changed
     if _tracked(expected) and not any(e.kind == "gradient" for e in excuses):
         inputs = _tracked([args, kwargs]), _tracked([their_args, their_kwargs])
         return "gradients" if _compare_gradients(got, expected, *inputs, tolerance) else "values"

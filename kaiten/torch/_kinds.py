@@ -120,7 +120,7 @@ class Stripper:
             if isinstance(value, base):
                 return kind, simplify(value)
         if isinstance(value, collections.defaultdict) and value.default_factory in (dict, list, int, float):
-            return f"defaultdict {value.default_factory.__name__}", dict(value)  # type: ignore[union-attr]
+            return f"defaultdict {value.default_factory.__name__}", dict(value)
         if isinstance(value, dict | list | tuple):
             return "", value
         if isinstance(value, types.FunctionType | type):

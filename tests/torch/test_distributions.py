@@ -35,7 +35,7 @@ COMPOSED = {
     "TransformedDistribution(D.Normal(a, p), D.TanhTransform(cache_size=1))": "r(3).tanh()",
     "TransformedDistribution(D.Normal(b, 1), [D.AffineTransform(a, p, 1), D.ExpTransform()])": "r(3).exp()",
     "TransformedDistribution(D.Uniform(0, 1), [D.SigmoidTransform().inv, D.AffineTransform(a, -2)])": "r(2, 3)",
-    "TransformedDistribution(D.Normal(a, p), D.ComposeTransform([D.ExpTransform(), D.AffineTransform(1, 2)]))": "r(3) + 6",
+    "TransformedDistribution(D.Normal(a, p), D.ComposeTransform([D.ExpTransform(), D.ExpTransform()]))": "b + 6",
 }
 EVERY = CONTINUOUS | DISCRETE | COMPOSED
 

@@ -76,7 +76,7 @@ def test_muon_is_kaitens():
         "train(o); o.zero_grad(set_to_none=False); w.grad",
         "train(o); c = pickle.loads(pickle.dumps(o)); v, = c.param_groups[0]['params']; train(c, 2, v), v, w",
         "train(o); c = copy.deepcopy(o); v, = c.param_groups[0]['params']; train(c, 2, v), v, w",
-        "o.state[w].update(step=3, exp_avg=w.detach() * 2, exp_avg_sq=w.detach() ** 2); o.state[w]['step'] = T(3.); train(o), w",
+        "o.state[w].update(step=T(3.), exp_avg=w.detach() * 2, exp_avg_sq=w.detach() ** 2); train(o), w",
     ],
 )
 def test_groups_and_state_are_live(lines):

@@ -74,7 +74,7 @@ class _Reader(Values):
         self.expansion_left = MOST_EXPANDED
         self.storages: dict[tuple[str, str], Plain] = {}
         has_order = f"{self.folder}byteorder" in archive.namelist()
-        self.order = ">" if has_order and self.member("byteorder", 10) == b"big" else "<"
+        self.order: Any = ">" if has_order and self.member("byteorder", 10) == b"big" else "<"
 
     def member(self, name: str, most: int) -> bytearray:
         try:

@@ -85,8 +85,8 @@ def _follow(content: bytes, allowed: Mapping[str, Any], persistent: Callable[[An
             name = ".".join(argument.split(" ") if op == "GLOBAL" else [stack.pop(), stack.pop()][::-1])
             stack.append(Name(name) if callable(found := _look_up(allowed, name)) else found)
         elif op in ("REDUCE", "NEWOBJ") and type(stack[-1]) is tuple and type(stack[-2]) is Name:
-            arguments = stack.pop()
-            stack[-1] = allowed[stack[-1].text](*arguments)
+            arguments, named = stack.pop(), stack.pop()
+            stack.append(allowed[named.text](*arguments))
         elif op == "BUILD" and isinstance(stack[-2], Unbuilt | dict):
             state = stack.pop()  # that of a dict is the versions of a state_dict's layers
             if isinstance(stack[-1], Unbuilt):

@@ -42,7 +42,7 @@ class Values:
             allowed[f"{home}._reconstruct"] = lambda *_: Unbuilt(self.array)
         return allowed
 
-    def copied(self, value: Any, kind: type) -> Any:
+    def copied(self, value: Any, kind: Any) -> Any:
         """Count what is about to be copied, since a pickle can ask for the same copy any number of times."""
         if type(value) is not kind:
             raise TypeError(f"a {type(value).__name__} stands where a {kind.__name__} should")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -93,7 +93,7 @@ class BuiltIn(Optimizer):
         }
 
     def _written(self, state: Any) -> Any:
-        for p in self._parameters():
+        for p in (p for group in self.param_groups for p in group["params"]):
             for name, value in self._engine.state.get(p._x, {}).items():
                 old = state.setdefault(p, {}).get(name)
                 if name in _NUMBERS and isinstance(old, Tensor):
@@ -127,8 +127,7 @@ class _Steps:
                 climbing += [x.grad for x in set(params) if x.grad is not None]
             while len(set(params)) < len(params):  # one that is there twice is updated twice, one after the other
                 groups.append(group | {"params": (distinct := [*dict.fromkeys(params)]), "lr": rate})
-                first = set(distinct)
-                params = [x for x in params if x not in first or first.remove(x)]
+                params = [*(Counter(params) - Counter(distinct)).elements()]
             groups.append(group | {"params": params, "lr": rate})
         if optimizer._shown is None and not climbing:
             return engine.step(*closure)

@@ -81,7 +81,7 @@ def mirrored(name: str, module: str = __name__, **members: Any) -> Any:
 
     def __init__(self: Any, *args: Any, verbose: Any = False, **kwargs: Any) -> None:
         given = signature.bind(self, *args, **kwargs).arguments
-        counts = {key: list(given[key]) if key == "milestones" else given[key] for key in _COUNTS & given.keys()}
+        counts: Any = {key: list(given[key]) if key == "milestones" else given[key] for key in _COUNTS & given.keys()}
         counts = {key: count for key, count in counts.items() if count is not None}
         whole = {key: [*map(math.ceil, n)] if key == "milestones" else math.ceil(n) for key, n in counts.items()}
         self.verbose = verbose is True

@@ -17,6 +17,8 @@ from ...vision.pictures import pillow
 from .._paths import alias, missing
 from .._tensor import Tensor, box
 
+# ruff: noqa: RUF012
+
 MOST_BATCH_BYTES = 100 << 20  # one of CIFAR-10's has 30 MiB
 
 
@@ -83,7 +85,7 @@ class MNIST(_Labelled):
     classes = [
         f"{i} - {name}"
         for i, name in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
-    ]  # noqa: RUF012
+    ]
 
     train_data = test_data = property(lambda self: self.data)
     train_labels = test_labels = property(lambda self: self.targets)

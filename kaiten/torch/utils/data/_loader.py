@@ -65,7 +65,7 @@ class DataLoader(data.DataLoader[T]):
             indices = [drawn] if self.batch_sampler is None else list(drawn)
             yield Request(epoch["seed"], count, indices, part(len(indices)))
 
-    def state_dict(self, *_: Any) -> Any:
+    def state_dict(self, *_: Any, **__: Any) -> Any:
         lacks("a DataLoader's state; kaiten.data.DataLoader has one")
 
     load_state_dict = state_dict

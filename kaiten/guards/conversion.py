@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from ..core.access import maker, unwrap
@@ -69,13 +69,45 @@ def check_conversion(x: NdArray, how: str, caller: FrameType | None = None) -> N
     if _module_beyond(caller, "numpy.").startswith(("matplotlib.", "mpl_toolkits.")) or _is_left_over(x):
         return  # a picture needs no gradient
     refusal = TypeError(
-        f"{how} would drop the gradient of a tracked array. To keep it, `import kaiten.numpy as np`: its array, "
+        no_rule(caller, "a tracked array", ".data")
+        or f"{how} would drop the gradient of a tracked array. To keep it, `import kaiten.numpy as np`: its array, "
         "asarray, r_ and zeros take tracked values, and a list for a ufunc goes in its array. With plain NumPy, write "
         "kt.array([a, b]) or np.stack for np.array([a, b]), and assign into np.zeros_like(x). Write np.exp for "
         "math.exp, and `plain @ x` for plain.dot(x). For the numbers alone, use .data or .item()"
     )
     _keep_message(caller, refusal.args)
     raise refusal
+
+
+def no_rule(frame: FrameType, what: str, numbers: str) -> str | None:
+    """What to say if `frame` is inside SciPy, or a part of NumPy that knows only plain arrays. It names the way in."""
+    entry, each = None, frame
+    while (module := f"{each.f_globals.get('__name__')}.").startswith(("scipy.", "numpy.")) and each.f_back:
+        if module.startswith(("scipy.", "numpy.polynomial.", "numpy.ma.", "numpy.lib._polynomial_impl.")):
+            entry = each
+        each = each.f_back
+    if entry is None:
+        return None
+    name = _public_name(entry)
+    advice = "If kaiten.scipy has a rule for this use, import it from there. " * name.startswith("scipy.")
+    return (
+        f"{name} has no derivative, and would drop the gradient of {what}. {advice}If no gradient should pass through "
+        f"it, give it {numbers}; otherwise write it with other functions, or as a kt.Function"
+    )
+
+
+def _public_name(frame: FrameType) -> str:
+    """What a user calls the function, the class or the method that runs in `frame`."""
+    module, code, held = frame.f_globals["__name__"], frame.f_code, frame.f_locals
+    name = code.co_qualname
+    if "self" in held:
+        module, kind = type(held["self"]).__module__, type(held["self"]).__name__.removesuffix("_gen")
+        name = getattr(held["self"], "__name__", kind) + f".{code.co_name}" * (code.co_name[0] != "_")
+    elif "<locals>" in name:  # a decorator, which holds the function
+        for inner in map(held.get, code.co_freevars):
+            if isinstance(inner, FunctionType) and inner.__name__.isidentifier() and inner.__name__[0] != "_":
+                module, name = inner.__module__, inner.__name__
+    return f"{module.partition('._')[0]}.{name}"
 
 
 def _keep_message(caller: FrameType, message: tuple[Any, ...]) -> None:

@@ -12,6 +12,7 @@ from ..core.access import unwrap
 from ..core.array import NdArray, asarray
 from ..functions.operators.conversion import holds_ndarray
 from ..functions.operators.flat import Flat
+from ..support.submodules import share_submodules
 from ..support.trees import map_leaves
 
 # These have an argument that is a list of arrays, which may differ in shape.
@@ -56,6 +57,7 @@ def mirror(
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
     """Fill the module `name` from `original`, and return its `__getattr__`, `__dir__` and `__all__`."""
     names = vars(sys.modules[name])
+    share_submodules(sys.modules[name], original)
     for key, thing in {**vars(original), **stand_ins}.items():
         if key.startswith("_") or key in names:
             continue

@@ -2,19 +2,19 @@
 
 import functools
 import importlib
-import importlib.util
 import sys
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any
 
 import numpy as np
 
-from ..core.array import NdArray
 from ..core.interpreter import mode
 from ..core.table import FUNCTIONS
 from ..functions import _ops as ops
+from ..functions.scipy_api.standing import has_ndarray
 from ..support.extras import require
-from ..support.trees import leaves
+from ..support.submodules import share_submodules
 
 
 def mirror(name: str, rules: str | None = None) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
@@ -25,12 +25,12 @@ def mirror(name: str, rules: str | None = None) -> tuple[Callable[[str], Any], C
     """
     original = require(name.removeprefix("kaiten."), "scipy")
     stand_ins = getattr(rules and importlib.import_module(f"kaiten.functions.scipy_api.{rules}"), "STAND_INS", {})
-    module = sys.modules[name]
+    share_submodules(module := sys.modules[name], original)
 
     def attribute(key: str) -> Any:
         if key.startswith("__") and key != "__version__":
             raise AttributeError(f"module {name!r} has no attribute {key!r}")
-        if hasattr(module, "__path__") and importlib.util.find_spec(f"{name}.{key}"):
+        if PathFinder.find_spec(key, vars(module).get("__path__", [])):
             return importlib.import_module(f"{name}.{key}")
         thing = stand_ins[key] if key in stand_ins else getattr(original, key)
         if callable(thing) and not isinstance(thing, np.ufunc) and thing in FUNCTIONS:
@@ -46,7 +46,7 @@ def _dispatching(function: Any, module: str, name: str) -> Any:
 
     @functools.wraps(function)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(x, NdArray) for x in leaves((args, kwargs))):
+        if has_ndarray((args, kwargs)):
             return mode.get().call(dispatch, lambda *xs, **named: ops.apply_function(function, xs, named), args, kwargs)
         return function(*args, **kwargs)
 

@@ -6,27 +6,20 @@ one of kaiten's interpolants in its place, which holds NdArrays and is written i
 
 from __future__ import annotations
 
-import functools
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import interpolate
 
-from kaiten.core.array import NdArray
-from kaiten.support.trees import leaves
-
 from ...operators.dispatch import implements
+from ..standing import has_ndarray, standing_for
 from . import cubics, tables
 from .splines import BasisSpline, Piecewise, interpolating_spline
 
 
-def _has_ndarray(*arguments: Any) -> bool:
-    return any(isinstance(x, NdArray) for x in leaves(arguments))
-
-
 def _or_tracked(name: str) -> Any:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._tracked() if _has_ndarray(args, kwargs) else super(_Either, self), name)(*args, **kwargs)
+        return getattr(self._tracked() if has_ndarray((args, kwargs)) else super(_Either, self), name)(*args, **kwargs)
 
     method.__name__ = name
     return method
@@ -38,7 +31,7 @@ class _Either:
     _make: ClassVar[Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls._make(*args, **kwargs) if _has_ndarray(args, kwargs) else super().__new__(cls)
+        return cls._make(*args, **kwargs) if has_ndarray((args, kwargs)) else super().__new__(cls)
 
     __call__ = _or_tracked("__call__")
 
@@ -93,9 +86,8 @@ class RegularGridInterpolator(_Either, interpolate.RegularGridInterpolator):  # 
         return tables.Grid(self.grid, self.values, self.method, self.bounds_error, self.fill_value)
 
 
-@functools.wraps(interpolate.make_interp_spline, assigned=["__doc__"])
 def make_interp_spline(*args: Any, **kwargs: Any) -> Any:
-    if _has_ndarray(args, kwargs):
+    if has_ndarray((args, kwargs)):
         return interpolating_spline(*args, **kwargs)
     spline = interpolate.make_interp_spline(*args, **kwargs)
     return BSpline.construct_fast(*spline.tck, spline.extrapolate, spline.axis)
@@ -112,6 +104,6 @@ STAND_INS = {
     thing.__name__: thing
     for thing in (
         *(PPoly, CubicHermiteSpline, CubicSpline, PchipInterpolator, Akima1DInterpolator),
-        *(BSpline, make_interp_spline, interp1d, RegularGridInterpolator),
+        *(BSpline, standing_for(interpolate.make_interp_spline, make_interp_spline), interp1d, RegularGridInterpolator),
     )
 }

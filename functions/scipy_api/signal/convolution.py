@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
-from kaiten.core.array import NdArray, asarray
+from kaiten.core.array import asarray
 from kaiten.core.table import METHODS
 from kaiten.guards.arguments import axes_of, choice
-from kaiten.support.trees import leaves
 
 from ...operators.dispatch import NoRuleError, implements
 from ..sliding import Convolution
+from ..standing import has_ndarray, standing_for
 
 MODES = "full", "valid", "same"
 
@@ -99,12 +99,11 @@ def _contracted(a: Any, b: Any, mode: str, axes: Any, dot_axes: Any) -> Any:
     return _centre(y, a.shape[a.ndim - count :]) if mode == "same" else y
 
 
-@functools.wraps(scipy.signal.convolve)
 def _convolve(
     in1: Any, in2: Any, mode: str = "full", method: str = "auto", *, axes: Any = None, dot_axes: Any = None
 ) -> Any:
     """Beside SciPy's arguments it takes the two that HIPS autograd has: which axes to convolve, and which to sum."""
-    is_plain = not any(isinstance(x, NdArray) for x in leaves((in1, in2)))
+    is_plain = not has_ndarray((in1, in2))
     if axes is None and dot_axes is None:
         args = in1, in2, mode, method
         return scipy.signal.convolve(*args) if is_plain else METHODS["function"](scipy.signal.convolve, (), args, {})
@@ -114,5 +113,4 @@ def _convolve(
     return y.data if is_plain else y
 
 
-_convolve.__module__ = "kaiten.scipy.signal"  # where pickle will look for it
-STAND_INS = dict(convolve=_convolve)
+STAND_INS = dict(convolve=standing_for(scipy.signal.convolve, _convolve))

@@ -15,6 +15,7 @@ import scipy.sparse
 from kaiten.core.array import NdArray, asarray
 from kaiten.guards import foreign
 from kaiten.guards.arguments import axes_of, integer, unsupported
+from kaiten.guards.conversion import no_rule
 from kaiten.support import trees
 from kaiten.support.types import Plain
 
@@ -243,7 +244,10 @@ class SparseArray:
             return self._compressed(self.data[left] * other.data[right], coords, (self.shape[0], other.shape[1]))
         return SparseProduct(self.pattern)(self.data, other)
 
-    dot = __matmul__
+    dot = matvec = __matmul__  # with the last, SciPy takes this for an operator, and gets as far as the tracked result
+
+    def rmatvec(self, x: Any) -> Any:
+        return self.conj().T @ x
 
     def __rmatmul__(self, other: Any) -> Any:
         if is_sparse(other):
@@ -305,8 +309,9 @@ class SparseArray:
         if foreign.is_sparse_operator(sys._getframe(1), self):
             return np.array(None)
         raise TypeError(
-            "this function has no derivative for a sparse matrix with tracked values. Use one of kaiten.scipy.sparse's "
-            "that has, or .toarray(); for the numbers alone, use .to_scipy()"
+            no_rule(sys._getframe(1), "a sparse matrix's values", ".to_scipy()")
+            or "this function has no derivative for a sparse matrix with tracked values. Use one of "
+            "kaiten.scipy.sparse's that has, or .toarray(); for the numbers alone, use .to_scipy()"
         )
 
     def __repr__(self) -> str:

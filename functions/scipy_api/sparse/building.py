@@ -12,6 +12,7 @@ from kaiten.core.array import NdArray, asarray
 from kaiten.support.trees import leaves
 
 from ...operators.dispatch import fixed
+from ..standing import standing_for
 from .arrays import SparseArray, assembled, is_sparse, lifted, rearranged
 from .products import places
 
@@ -22,13 +23,7 @@ def holds_ndarray(tree: Any) -> bool:
 
 def stand_in(original: Any, rule: Callable[..., Any]) -> Any:
     """`original`, which hands over to `rule` if it meets an NdArray, or a sparse matrix that stores one."""
-
-    @functools.wraps(original)
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        return (rule if holds_ndarray((args, kwargs)) else original)(*args, **kwargs)
-
-    dispatch.__module__ = "kaiten." + original.__module__.partition("._")[0]  # where pickle will look for it
-    return dispatch
+    return standing_for(original, rule, holds_ndarray)
 
 
 def _construct(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Any:
@@ -44,7 +39,7 @@ def _construct(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy:
         pattern.check_format()  # or SciPy would go on to read out of bounds
         matrix = SparseArray(pattern, values[: pattern.nnz])
     else:
-        coo = getattr(scipy.sparse, "coo" + name[3:])
+        coo = getattr(scipy.sparse, name.replace(name[:3], "coo"))
         matrix = SparseArray(coo((np.zeros(len(values)), fixed("coords", arg1[1])), shape=shape, copy=True), values)
         matrix = matrix if kind is coo else matrix.asformat(name[:3])
     return matrix.astype(matrix.dtype if dtype is None else dtype, copy)
@@ -121,12 +116,12 @@ def _class(name: str) -> Any:
     return _Constructor(name, (), dict(original=original, __doc__=original.__doc__, __module__="kaiten.scipy.sparse"))
 
 
-_CLASSES = [f"{form}_{kind}" for form in ("csr", "csc", "coo", "dia") for kind in ("array", "matrix")]
+_CLASSES = "csr_array csr_matrix csc_array csc_matrix coo_array coo_matrix dia_array dia_matrix"
 _ARRANGING = "diags diags_array spdiags block_diag tril triu bmat block_array hstack vstack"
 _ASKING = "isspmatrix isspmatrix_csr isspmatrix_csc isspmatrix_coo"
 
 STAND_INS = {
-    **{name: _class(name) for name in _CLASSES},
+    **{name: _class(name) for name in _CLASSES.split()},
     **{name: _arranging(getattr(scipy.sparse, name)) for name in _ARRANGING.split()},
     **{name: _asking(getattr(scipy.sparse, name)) for name in _ASKING.split()},
     "kron": stand_in(scipy.sparse.kron, kron),

@@ -18,6 +18,7 @@ from kaiten.support.types import ArrayLike, Axes, Value
 
 from ...operators.dispatch import NoRuleError
 from ..special import sc
+from ..standing import standing_for
 from .stand_ins import by_rule, double
 from .summaries import PROPAGATE, Sample
 
@@ -31,7 +32,6 @@ def _test(rule: Callable[..., Any]) -> Any:
     """Enter a stand-in. `implements` would not do, since an interpreter rebuilds a tuple without its attributes."""
     name = rule.__name__
 
-    @functools.wraps(getattr(stats, name))
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         def checked() -> Any:
             try:
@@ -42,8 +42,7 @@ def _test(rule: Callable[..., Any]) -> Any:
 
         return by_rule(name, checked, lambda args, kwargs: getattr(stats, name)(*args, **kwargs), args, kwargs)
 
-    stand_in.__module__ = "kaiten.scipy.stats"
-    TESTS[name] = stand_in
+    TESTS[name] = standing_for(getattr(stats, name), stand_in)
     return rule
 
 

@@ -14,7 +14,8 @@ from kaiten.support.trees import map_leaves
 from kaiten.support.types import ArrayLike, Value
 
 from ...densities import half_log_det, normal
-from .stand_ins import double, has_ndarray, is_tracked
+from ..standing import has_ndarray
+from .stand_ins import double, is_tracked
 
 
 class Kernels:
@@ -64,7 +65,7 @@ class Kernels:
 
 
 class gaussian_kde(Kernels, stats.gaussian_kde):  # type: ignore[misc]
-    __doc__ = stats.gaussian_kde.__doc__
+    """SciPy's `gaussian_kde`, with derivatives in the data, the weights, the bandwidth and the points."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if is_tracked(given := (args, kwargs)) or (has_ndarray(given) and mode.get().follows_values):

@@ -24,6 +24,7 @@ from kaiten.support.trees import leaves, map_leaves
 from kaiten.support.types import ArrayLike, Value
 
 from ...operators.dispatch import NoRuleError
+from ..standing import has_ndarray
 
 
 class Law(NamedTuple):
@@ -36,10 +37,6 @@ LAWS: dict[str, Law] = {}
 # The methods that take one argument ahead of the parameters, and the names that this has.
 _OF_DATA = {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf", "interval"}
 _DATA = "x", "k", "q", "confidence"
-
-
-def has_ndarray(tree: Any) -> bool:
-    return any(isinstance(x, NdArray) for x in leaves(tree))
 
 
 def is_tracked(tree: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from kaiten.core.array import asarray
-from kaiten.core.peeking import rarely
+from kaiten.core.peeking import constant, rarely
 from kaiten.guards.arguments import axes_of, choice, number, real
 from kaiten.support.interrupts import errstate
 from kaiten.support.types import ArrayLike, Axes, Value
@@ -276,7 +276,8 @@ def entropy(
     if base is not None and (base := number("entropy", "base", fixed("base", base))) <= 0:
         raise ValueError(f"entropy: base must be positive, got {base}")
     s = Sample("entropy", pk, axis, nan_policy, *[] if qk is None else [qk])
-    p, *q = (x / s.sum(x) for x in (s.a, *s.others))
+    # The slope at a share of 0 is infinite, and must not reach the others through their sum.
+    p, *q = (x / np.where(x == 0, constant(s.sum(x)), s.sum(x)) for x in (s.a, *s.others))
     total = s.sum(sc.rel_entr(p, *q) if q else sc.entr(p))
     return s.result(total if base is None else total / math.log(base), keepdims)
 

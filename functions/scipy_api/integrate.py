@@ -1,6 +1,5 @@
 """`scipy.integrate`: the rules for samples, and the solvers."""
 
-import functools
 import itertools
 from typing import Any
 
@@ -14,6 +13,7 @@ from kaiten.support.types import ArrayLike
 from ..operators.dispatch import implements
 from .solvers import ode, quadrature
 from .solvers.running import with_args
+from .standing import standing_for
 
 # mypy: disable-error-code="type-var"
 
@@ -93,7 +93,6 @@ def romb(y: ArrayLike, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
     return sums[0]
 
 
-@functools.wraps(integrate.fixed_quad)
 def fixed_quad(func: Any, a: ArrayLike, b: ArrayLike, args: Any = (), n: int = 5) -> Any:
     if rarely(np.isinf(a) | np.isinf(b)):
         raise ValueError("fixed_quad: needs finite limits")
@@ -101,5 +100,4 @@ def fixed_quad(func: Any, a: ArrayLike, b: ArrayLike, args: Any = (), n: int = 5
     return (b - a) / 2 * np.sum(weights * with_args(func, tuple(args))((b - a) * (nodes + 1) / 2 + a), -1), None
 
 
-fixed_quad.__module__ = __name__
-STAND_INS = ode.STAND_INS | quadrature.STAND_INS | {"fixed_quad": fixed_quad}
+STAND_INS = ode.STAND_INS | quadrature.STAND_INS | {"fixed_quad": standing_for(integrate.fixed_quad, fixed_quad)}

@@ -42,6 +42,7 @@ for expression in [
     "sp.optimize.least_squares(lambda x: [np.exp(x[0]) - A], [0.0], gtol=1e-15, xtol=1e-15).x",
     "sp.optimize.minimize(lambda x: A * x[0] ** 2 - x[0], [0.0], method='Newton-CG', jac=lambda x: 2 * A * x - 1, "
     "hess=lambda x: [[2 * A]]).x",
+    "sp.optimize.curve_fit(lambda x, k: k * x, [1, 2, 3], A ** np.arange(3), jac=lambda x, k: x[:, None])[0]",
     "sp.integrate.odeint(lambda y, t: -A * y * y, A, [0, 0.05], rtol=1e-13, atol=1e-13)",
     "sp.integrate.quad(lambda x: np.exp(A * x), 0, 1 + A)[0]",
     "sp.integrate.dblquad(lambda y, x: x * y, 0, A, 0, 1)[0]",

@@ -182,6 +182,7 @@ FAILURES = {
     ],
     "a jump or a kink": [lambda k: optimize.minimize_scalar(lambda x: (x - k / 1e3) ** 2 + abs(x) / 200).x],
     "singular": [lambda k: optimize.minimize(lambda x: (x[0] + x[1] - k) ** 2, [0.0, 0.0]).x[0]],
+    "singular at a place that moves": [lambda k: integrate.quad(lambda x: np.log(abs(x - k)), 0, 3.1)[0]],
     "jumps near 2": [
         lambda k: integrate.quad(lambda x: np.where(x < k, 1.0, 0.0), 0, 3)[0],
         lambda k: integrate.solve_ivp(lambda t, y: np.where(t < k, 1.0, -y), (0, 3), [0.0]).y[0, -1],
@@ -317,3 +318,94 @@ def test_quad_over_the_line_over_a_triangle_and_of_a_complex_function():
     close(wave(2.0), kt.grad(lambda k: (1 - np.cos(k)) / k)(2.0))
     close(kt.grad(lambda a: integrate.quad(np.sqrt, a, 1)[0])(0.0), 0.0)
     close(kt.grad(lambda b: integrate.quad(np.cos, 1, b)[0])(1.0), np.cos(1))
+
+
+# Each has a singularity that moves with a limit, beside its closed form.
+SINGULAR = [
+    (lambda k: integrate.quad(lambda x: 1 / np.sqrt(np.cos(x) - np.cos(k)), 0, k)[0],
+     lambda k: 2**0.5 * special.ellipk(np.sin(k / 2) ** 2)),
+    (lambda k: integrate.quad(lambda x: np.sqrt(k * k - x * x), -k, k)[0], lambda k: np.pi * k * k / 2),
+    (lambda k: integrate.quad(lambda x: np.log(x - k), 3, k)[0], lambda k: (3 - k) * (1 - np.log(3 - k))),
+    (lambda k: integrate.quad(lambda x: np.exp(-x) / np.sqrt(x - k), k, np.inf)[0], lambda k: np.pi**0.5 * np.exp(-k)),
+    (lambda k: integrate.quad(lambda x: np.exp(x) / np.sqrt(k - x), -np.inf, k)[0], lambda k: np.pi**0.5 * np.exp(k)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("f", "exactly"), SINGULAR)
+def test_a_singularity_at_a_limit_that_moves(f, exactly):
+    ks = np.array([0.7, 1.3])
+    close(kt.vmap(kt.grad(f))(ks), kt.vmap(kt.grad(exactly))(ks), 1e-7)
+    close(kt.hessian(f)(0.7), kt.hessian(exactly)(0.7), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k: integrate.quad(lambda x: abs(x - k), 0, 3)[0],
+        lambda k: integrate.quad(lambda x: x - k if x > k else k - x, 0, 3)[0],
+        lambda k: integrate.solve_ivp(lambda t, y: [abs(t - k)], (0, 3), [0.0], **TIGHT).y[0, -1],
+    ],
+)
+def test_a_kink_that_moves_has_only_a_first_derivative(f):
+    """The second is 2, and all of it comes from the kink."""
+    close(kt.grad(f)(1.3), 2 * 1.3 - 3, 1e-5)
+    with pytest.raises(RuntimeError, match=r"kink.*beyond the first"):
+        kt.hessian(f)(1.3)
+
+
+def test_a_kink_that_stays_has_all_derivatives():
+    close(kt.hessian(lambda k: integrate.quad(lambda x: k**3 * abs(x - 1), 0, 3)[0])(2.0), 30.0, 1e-7)
+
+
+def test_a_bound_that_is_near_only_in_these_units():
+    def best(centre):
+        cost = kt.value_and_grad(lambda x: np.cosh((x - centre * 1e-4) * 1e4).sum())
+        start = np.array([1.30001e-4, 1.5e-4])
+        return optimize.minimize(cost, start, jac=True, method="TNC", bounds=[(0, 1.5e-4)] * 2).x * 1e4
+
+    close(kt.jacobian(best)(np.array([1.3, 2.1])), [[1, 0], [0, 0]], 1e-7)
+
+
+@pytest.mark.parametrize("is_correlated", [False, True])
+def test_curve_fit(is_correlated):
+    """A straight line, which the normal equations solve."""
+
+    def covariance(sigma):
+        return np.diag(sigma**2) + 0.1 * is_correlated * np.outer(sigma, sigma)
+
+    def fitted(x, y, sigma):
+        return optimize.curve_fit(lambda x, m, c: m * x + c, x, y, sigma=covariance(sigma) if is_correlated else sigma)[
+            0
+        ]
+
+    def exactly(x, y, sigma):
+        weighted = np.linalg.solve(covariance(sigma), design := np.column_stack([x, np.ones(5)]))
+        return np.linalg.solve(weighted.T @ design, weighted.T @ y)
+
+    data = np.arange(5.0), normal(5), np.linspace(1, 2, 5)
+    close(np.hstack(kt.jacobian(fitted, (0, 1, 2))(*data)), np.hstack(kt.jacobian(exactly, (0, 1, 2))(*data)), 1e-7)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k: optimize.minimize(lambda x: k * (x[0] - 1) ** 2, [0.0]).hess_inv,
+        lambda k: optimize.least_squares(lambda x: k * x - 1, [0.0]).jac,
+        lambda k: optimize.curve_fit(lambda x, m: m * x, [1, 2, 3], [1, k, 4])[1],
+    ],
+)
+def test_an_estimate_of_the_method_is_not_taken_for_a_constant(f):
+    close(f(tracked(2.0)), f(2.0))
+    for derive in (f(tracked(2.0)).sum().backward, lambda: kt.jvp(f, (2.0,), (1.0,))):
+        with pytest.raises(RuntimeError, match="own estimate"):
+            derive()
+
+
+def test_an_integrand_is_evaluated_at_many_places_at_once():
+    calls = []
+
+    def volume(k):
+        return integrate.dblquad(lambda y, x: calls.append(1) or np.exp(-k * x - y), 0, 1, 0, 1)[0]
+
+    close(kt.grad(volume)(1.0), (2 / np.e - 1) * (1 - 1 / np.e))
+    assert len(calls) < 12 * 21**2  # SciPy's value takes 21²

@@ -8,6 +8,7 @@ from kaiten.core.array import NdArray, asarray
 from kaiten.core.kinds import Elementwise
 from kaiten.core.tape import Call
 from kaiten.support.types import Plain, Value
+from kaiten.transforms.forward import tangent_rule
 
 from .running import Solved
 
@@ -44,6 +45,15 @@ class Remainder(Elementwise):
         return grad * Remainder(self.order - 1, self.refusal)(x) if call.is_recorded else None
 
 
+class Unknown(Remainder):
+    """For a part of a result that is seldom used. Its tangent is NaN, so forward mode raises only if it is."""
+
+
+@tangent_rule.register
+def _not_a_number(op: Unknown, call: Call, inputs: Any, tangents: Any) -> Any:
+    return tangents[0] * np.nan
+
+
 def change(x: Any) -> NdArray:
     return Change()(asarray(x))
 
@@ -59,8 +69,25 @@ def moved(value: Any, like: Any) -> Any:
     return value + change(like).reshape(np.shape(value)).astype(np.result_type(value, 1.0), copy=False)
 
 
-def refused(solved: Solved, value: Any, reason: str) -> Any:
-    """`value`, which may be used as it is, but raises if it is differentiated."""
-    refusal = Remainder(0, f"{solved.name}: {reason}, so its result has no gradient")
+def refused(solved: Solved, value: Any, reason: str, order: int = 0) -> Any:
+    """`value`, which may be used as it is, but raises if it is differentiated more than `order` times."""
+    missing = "derivative beyond the first" if order else "gradient"
+    refusal = Remainder(order, f"{solved.name}: {reason}, so its result has no {missing}")
+    return _depending(solved, value, refusal)
+
+
+def estimate(solved: Solved, value: Any, name: str) -> Any:
+    """`refused`, for what a method reports beside its answer."""
+    return _depending(
+        solved, value, Unknown(0, f"{solved.name}: {name} is the method's own estimate, and has no gradient")
+    )
+
+
+def _depending(solved: Solved, value: Any, refusal: Remainder) -> Any:
     zero = sum(refusal(x).real.sum() for x in solved.sources.values())
     return value + asarray(zero, np.result_type(value, 1.0))
+
+
+def up_to(solved: Solved, value: Any, order: int) -> Any:
+    """`value`, whose function is smooth enough for derivatives of this `order`."""
+    return value if order == ORDER else refused(solved, value, "its function has a kink at a place that moves", order)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
-from kaiten.core.array import asarray
-from kaiten.core.peeking import constant
+from kaiten.core.array import NdArray, asarray
+from kaiten.core.peeking import constant, rarely
 from kaiten.core.recording import recording
 from kaiten.transforms.derivatives import grad
 from kaiten.transforms.jacobians import jacobian
 
 from ...operators.dispatch import NoRuleError
-from .changes import moved
-from .implicit import Map, root_near
+from .changes import estimate, moved
+from .implicit import LARGEST_DENSE, Map, root_near
 from .roots import solution, value_of
 from .running import Arguments, Solved, stand_in, with_args
 
@@ -25,6 +25,7 @@ class Limit(NamedTuple):
     f: Map
     low: Any = -np.inf
     high: Any = np.inf
+    stiffness: Any = 1.0  # the force that would move `f(x)` by 1
 
     def touches(self, value: Any) -> tuple[Any, Any]:
         """Where `value` is at each end. An interior-point method stops a little short."""
@@ -34,8 +35,9 @@ class Limit(NamedTuple):
     def condition(self, value: Any, force: Any) -> Any:
         """0 if the limit's `force` is 0, or if it holds `value` at an end."""
         at_low, at_high = self.touches(value)
-        free = np.where(at_high & (value - force >= self.high), value - self.high, force)
-        return np.where(at_low & (value - force <= self.low), value - self.low, free)
+        released = value - force / self.stiffness
+        free = np.where(at_high & (released >= self.high), value - self.high, force)
+        return np.where(at_low & (released <= self.low), value - self.low, free)
 
 
 def _limit(f: Map, low: Any, high: Any) -> Limit:
@@ -65,6 +67,11 @@ def _constraint(given: Any) -> Limit:
 def _minimum(name: str, f: Map, x: Any, box: Limit | None, limits: Sequence[Limit]) -> Any:
     """The unknowns are `x`, and then the force of each constraint: its Lagrange multiplier."""
     forces: list[Any] = []
+    if box is not None and x.size <= LARGEST_DENSE:
+        with recording(False):
+            if rarely(np.logical_or(*box.touches(x)) & (x != box.low) & (x != box.high)):  # so units do not matter
+                bends = constant(np.diagonal(jacobian(grad(lambda x: asarray(f(x)).sum()))(x)))
+                box = box._replace(stiffness=np.where(bends > 0, bends, 1))
     if limits:
         with recording(False):
             x = constant(x)
@@ -86,6 +93,9 @@ def _minimum(name: str, f: Map, x: Any, box: Limit | None, limits: Sequence[Limi
 
 def _finish(solved: Solved, result: Any, f: Map, box: Limit | None, limits: Sequence[Limit] = ()) -> Any:
     result.x = solution(solved, result.x, result.success, lambda x: _minimum(solved.name, f, x, box, limits))
+    for key in ("jac", "grad", "hess", "hess_inv", "multipliers"):
+        if isinstance(result.get(key), np.ndarray | NdArray):
+            result[key] = estimate(solved, result[key], f"`{key}`")
     return result
 
 
@@ -111,9 +121,17 @@ def _minimize_scalar(solved: Solved, result: Any, given: Arguments) -> Any:
     return result
 
 
+def _ends(bounds: Any) -> Limit | None:
+    return _bounds(bounds) if isinstance(bounds, optimize.Bounds) else _box(*bounds)
+
+
+def _check_loss(solved: Solved, options: Arguments) -> None:
+    if options.get("loss", "linear") != "linear":
+        raise NoRuleError(f"{solved.name}: kaiten has no derivative with `loss`; write that cost for minimize")
+
+
 def _least_squares(solved: Solved, result: Any, given: Arguments) -> Any:
-    if given["loss"] != "linear":
-        raise NoRuleError("least_squares: kaiten has no derivative with `loss`; write that cost for minimize")
+    _check_loss(solved, given)
 
     def misfit(x: Any) -> Any:
         return asarray(given["fun"](x, *given["args"], **given["kwargs"] or {})).ravel()
@@ -121,11 +139,28 @@ def _least_squares(solved: Solved, result: Any, given: Arguments) -> Any:
     def cost(x: Any) -> Any:
         return (misfit(x) ** 2).sum() / 2
 
-    bounds = given["bounds"]
-    _finish(solved, result, cost, _bounds(bounds) if isinstance(bounds, optimize.Bounds) else _box(*bounds))
+    _finish(solved, result, cost, _ends(given["bounds"]))
     result.fun, result.cost = moved(result.fun, misfit(result.x * 1)), moved(result.cost, cost(result.x * 1))
     return result
 
 
-RULES = dict(minimize=_minimize, minimize_scalar=_minimize_scalar, least_squares=_least_squares)
+def _curve_fit(solved: Solved, result: Any, given: Arguments) -> Any:
+    _check_loss(solved, given["kwargs"])
+    if given["nan_policy"] == "omit":
+        raise NoRuleError("curve_fit: kaiten has no derivative with `nan_policy`; leave those samples out")
+    x, y = given["xdata"], asarray(given["ydata"], float)
+    x = asarray(x, float) if isinstance(x, list | tuple | np.ndarray | NdArray) else x
+    sigma = asarray(1.0 if given["sigma"] is None else given["sigma"], float)
+
+    def cost(p: Any) -> Any:
+        misfit = asarray(given["f"](x, *p) - y).ravel()
+        if sigma.ndim == 2:
+            return (np.linalg.solve(np.linalg.cholesky(sigma), misfit) ** 2).sum()
+        return ((misfit / sigma) ** 2).sum()
+
+    best = solution(solved, result[0], True, lambda p: _minimum(solved.name, cost, p, _ends(given["bounds"]), ()))
+    return best, estimate(solved, result[1], "the covariance"), *result[2:]
+
+
+RULES = dict(minimize=_minimize, minimize_scalar=_minimize_scalar, least_squares=_least_squares, curve_fit=_curve_fit)
 STAND_INS = {name: stand_in(getattr(optimize, name), rule) for name, rule in RULES.items()}

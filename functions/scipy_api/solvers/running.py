@@ -25,6 +25,7 @@ from kaiten.transforms.batching import Batching
 from kaiten.transforms.looping import MappedError, depends_on_shape
 
 from ...operators.dispatch import CONSTANT
+from ..standing import has_ndarray, standing_for
 
 Arguments = dict[str, Any]
 
@@ -95,7 +96,7 @@ class Example(Interpreter):
 
 def numbers(tree: Any) -> Any:
     """`tree` with plain copies of its NdArrays. The copy is an op, so that an `Example` has its say."""
-    if not any(isinstance(x, NdArray) for x in trees.leaves(tree)):
+    if not has_ndarray(tree):
         return tree
     return trees.map_leaves(lambda x: plain(x.copy())[()] if isinstance(x, NdArray) else x, tree)
 
@@ -172,7 +173,6 @@ def stand_in(function: Any, rule: Callable[[Solved, Any, Arguments], Any]) -> An
     """SciPy's `function`. Where it meets a tracked array, `rule(solved, result, arguments)` gives the result anew."""
     signature = inspect.signature(function)
 
-    @functools.wraps(function)
     def solve(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs)
 
@@ -187,8 +187,7 @@ def stand_in(function: Any, rule: Callable[[Solved, Any, Arguments], Any]) -> An
         given.apply_defaults()
         return rule(solved, result, dict(given.arguments))
 
-    solve.__module__ = "kaiten." + function.__module__.partition("._")[0]
-    return solve
+    return standing_for(function, solve)
 
 
 def with_args(f: Callable[..., Any], args: Any) -> Callable[..., Any]:

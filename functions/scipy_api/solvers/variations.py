@@ -16,7 +16,7 @@ from kaiten.core.array import asarray
 from kaiten.core.peeking import constant
 from kaiten.support.types import Plain
 
-from .changes import change, remainder
+from .changes import ORDER, change, remainder, up_to
 from .implicit import NoDerivative, following
 from .probing import Probe
 from .running import Example, Solved, numbers
@@ -38,13 +38,13 @@ def shifted(name: str, f: Slope, t: Any, y: Any, by: Any) -> Any:
 
 
 def _steps(example: Example, f: Slope, dense: Any, is_stiff: bool, options: dict[str, Any]) -> Any:
-    """The times for one example, as fractions of the whole span."""
+    """The times for one example, as fractions of the whole span, and the highest derivative that it has."""
     times, options = dense.ts, numbers(options)
     if times[0] == times[-1]:
-        return np.array([0.0, 1.0])
+        return np.array([0.0, 1.0]), ORDER
     probe = Probe(example, lambda t, nudge: f(t, dense(t) + nudge), times[0])
     scale = np.maximum(np.abs(states := dense(times)).max(1), np.where(states.any(1), 0, 1))
-    v = example.direction(scale).astype(states.dtype)
+    v = first = example.direction(scale).astype(states.dtype)
     probe.check_jumps(times, v, "end the span there, or at an event, and start again")
 
     def slope(t: float, v: Plain) -> Plain:  # Radau's method takes only real numbers
@@ -64,7 +64,7 @@ def _steps(example: Example, f: Slope, dense: Any, is_stiff: bool, options: dict
         if solver.status != "finished":
             raise NoDerivative(f"the equation for its derivative did not converge near t = {mesh[-1]:.6g}")
         v, size = solver.y, solver.h_abs
-    return (np.array(mesh) - times[0]) / (times[-1] - times[0])
+    return (np.array(mesh) - times[0]) / (times[-1] - times[0]), probe.smoothness(mesh, first)
 
 
 def _finest(meshes: Sequence[Plain]) -> Plain:
@@ -85,7 +85,8 @@ class Variation:
         self, solved: Solved, f: Slope, start: tuple[Any, Any], dense: list[Any], is_stiff: bool, options: Any
     ) -> None:
         self.solved, self.name, self.f, self.dense = solved, solved.name, f, dense
-        self.mesh = _finest(solved.each(lambda example, own: _steps(example, f, own, is_stiff, options), dense))
+        meshes, orders = zip(*solved.each(lambda example, own: _steps(example, f, own, is_stiff, options), dense))
+        self.mesh = _finest(meshes)
         self.t0, self.span = solved.joined([(own.ts[0], own.ts[-1] - own.ts[0]) for own in dense])
         nodes = RADAU_NODES if is_stiff else np.append(RK45.C, 1)
         places = self.mesh[:-1, None] + np.diff(self.mesh)[:, None] * nodes
@@ -104,7 +105,8 @@ class Variation:
                 piece, slope = self._explicit(times[k], states[k], width * self.span, d, slope)
             pieces.append(np.concatenate([d[None], piece]))
             d = pieces[-1].sum(0)
-        self.pieces = np.stack(pieces)  # the coefficients of 1, s, s², ..., where s runs from 0 to 1 in a step
+        # The coefficients of 1, s, s², ..., where s runs from 0 to 1 in a step.
+        self.pieces = up_to(solved, np.stack(pieces), min(orders))
 
     def _explicit(self, times: Any, states: Any, h: Any, d: Any, first: Any) -> tuple[Any, Any]:
         slopes = [change(self.f(times[0], states[0] + d)) if first is None else first]

@@ -1,6 +1,7 @@
 """The few things that are spelled differently in kaiten and PyTorch, so that one model source serves both."""
 
 import functools
+import importlib
 
 import numpy as np
 
@@ -66,9 +67,8 @@ class Kaiten(_Taped):
 
 
 class Torch(_Taped):
-    def __init__(self, channels_last=False, compiled=False):
-        import torch
-
+    def __init__(self, channels_last=False, compiled=False, module="torch"):
+        torch = importlib.import_module(module)
         self.torch, self.nn, self.F, self.optimizers = torch, torch.nn, torch.nn.functional, torch.optim
         self.math, self.channels_last = torch, channels_last
         self.compile = torch.compile if compiled else lambda f: f
@@ -157,5 +157,6 @@ FRAMEWORKS = {
     "torch-cl": lambda: Torch(channels_last=True),
     "kt.compile": lambda: Kaiten(compiled=True),
     "torch.compile": lambda: Torch(compiled=True),
+    "kaiten.torch": lambda: Torch(module="kaiten.torch"),
     "jax.jit": Jax,
 }

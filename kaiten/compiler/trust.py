@@ -85,8 +85,8 @@ LOGGER_STATE = {"level", "isEnabledFor", "getEffectiveLevel", "disabled", "handl
 CLOCK_STATE = {"now", "utcnow", "today", "timestamp", "fromtimestamp", "astimezone"}
 STREAM_STATE = {"tell", "isatty", "closed", "getvalue", "read", "readline", "readlines", "buffer"}
 
-# A library that is built on kaiten adds the names of what is pure in it, and functions that read its global settings.
-PURE_ELSEWHERE: list[re.Pattern[str]] = []
+# A library that is built on kaiten adds what is pure or passive in it, and functions that read its global settings.
+PURE, PASSIVE = [_PURE], [_PASSIVE]
 SETTINGS: list[Callable[[], object]] = []
 
 _METHODS_IN_C = types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType
@@ -133,7 +133,7 @@ def is_pure(x: Any) -> bool:
     if isinstance(x, np.ufunc):
         return any("O" not in loop for loop in x.types)  # else it is from `frompyfunc`, and hides a Python function
     is_numeric = type(x) is type(np.sum) or (isinstance(x, type) and issubclass(x, np.number | np.bool_))
-    return is_numeric or pries(x) or any(names.fullmatch(full_name(x)) for names in (_PURE, *PURE_ELSEWHERE))
+    return is_numeric or pries(x) or any(names.fullmatch(full_name(x)) for names in PURE)
 
 
 def pries(x: Any) -> bool:
@@ -147,4 +147,4 @@ def is_passive(cls: type, called: set[str]) -> bool:
     members = vars(cls)
     names = {name for name in called & members.keys() if name[:2] != "__"} - _REPEATED - {"name", "astype"}
     has_calls = any(isinstance(members[name], types.FunctionType | property) for name in names)
-    return not has_calls and bool(_PASSIVE.fullmatch(full_name(cls)))
+    return not has_calls and any(names.fullmatch(full_name(cls)) for names in PASSIVE)

@@ -18,8 +18,8 @@ from ..core.outputs import Output
 from ..core.tape import Call
 from ..nn import Parameter
 from ..support import markup
-from ..support.trees import Box
 from ..support.scope import Scope, ScopeNames
+from ..support.trees import unboxed
 from .notes import SMALL, End, Notes, scope_of
 
 MOST_CALLS = 20_000  # that are looked at
@@ -37,7 +37,7 @@ class Box:
 
 
 def one_array(op: str, y: Any) -> NdArray:
-    if isinstance(y, NdArray | Box | np.ndarray | np.generic | int | float | complex):
+    if isinstance(unboxed(y), NdArray | np.ndarray | np.generic | int | float | complex):
         return asarray(y)
     raise TypeError(f"{op}: needs one array, such as a loss or model(x), got {type(y).__name__}")
 

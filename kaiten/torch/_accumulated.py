@@ -45,7 +45,11 @@ def gradient_of(x: NdArray) -> Tensor | None:
     if (grad := x.grad) is None:
         return None
     entry = _lent.get(id(x))
-    return entry.tensor if entry and unwrap(entry.tensor._x) is grad else _lend(x, box(grad))
+    if entry and unwrap(entry.tensor._x) is grad:
+        return entry.tensor
+    if unwrap(x).flags.c_contiguous and not grad.flags.c_contiguous:  # PyTorch promises the layout of the tensor
+        set_grad(x, grad := grad.copy())
+    return _lend(x, box(grad))
 
 
 def set_gradient(x: NdArray, tensor: Tensor | None) -> None:

@@ -17,19 +17,21 @@ from .func import vmap
 from .nn import Module
 
 # The parts that depend on nothing but their arguments, the settings below, and state that a replay takes care of.
-trust.PURE_ELSEWHERE.append(
+trust.PURE.append(
     re.compile(
         r"""
         kaiten\.torch\.(
-            _(comparisons|conversions|creation|devices|diagonals|gradients|joining|memory|modes|operators|passes|picking
+            _(clipping|comparisons|conversions|creation|devices|diagonals|gradients|joining|memory|modes|operators|passes|picking
                 |pointwise|products|random|reductions|shapes|sorting|subscripts|tables|tensor|compiling)
-            | _dtypes\.dtype | _generators\.Generator | autograd | distributions | fft | func | jit | linalg | nn | optim
-            | return_types | special | utils\.checkpoint
+            | \w*Tensor | Size | _dtypes\.dtype | _generators\.Generator | autograd | distributions | fft | func | jit
+            | linalg | nn | optim | return_types | special | utils\.checkpoint
         )(\..+)?
+        | inspect\.(Signature|Parameter|_ParameterKind|_empty)
         """,
         re.VERBOSE,
     )
 )
+trust.PASSIVE.append(re.compile(r"kaiten\.torch\.optim\..+"))
 trust.SETTINGS += default_float, is_anomaly_enabled
 
 _MODES = None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"
@@ -95,5 +97,7 @@ def _disable(fn: Any = None, recursive: bool = True) -> Any:
 
 
 FUNCTIONS.update(compile=compile, vmap=vmap)
-alias("compiler _dynamo", compile=compile, disable=_disable, is_compiling=lambda: False, OptimizedModule=OptimizedModule)
+alias(
+    "compiler _dynamo", compile=compile, disable=_disable, is_compiling=lambda: False, OptimizedModule=OptimizedModule
+)
 alias("_dynamo.eval_frame", OptimizedModule=OptimizedModule)

@@ -130,7 +130,9 @@ def _used(ys: Sequence[NdArray], xs: Sequence[NdArray]) -> set[Any]:
     roots, oldest = [*map(maker, ys)], min((call.order for call in map(maker, xs) if call), default=0)
     while roots:
         used.update(calls := history(roots, oldest))
-        roots = [root for call in calls if _differentiated for root in _differentiated.get(call, ()) if root not in used]
+        roots = [
+            root for call in calls if _differentiated for root in _differentiated.get(call, ()) if root not in used
+        ]
     return used
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.access import as_scalar, has_views, unwrap
 from ..core.array import NdArray, asarray
+from ..core.interpreter import mode
 from ..functions._ops import BroadcastTo, Reshape, Transpose
 from ._sizes import along, axes, axis, sizes
 from ._tables import enter, mirror, offer
@@ -42,7 +43,8 @@ def _view(input: NdArray, *given: Any, size: Any = None, dtype: Any = None) -> N
 
 
 def view(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-    if not unwrap(self._x).flags.c_contiguous and is_unseen(self) and not self._x.requires_grad:
+    is_scattered = not unwrap(self._x).flags.c_contiguous and not mode.get().follows_values  # a trace knows no layouts
+    if is_scattered and is_unseen(self) and not self._x.requires_grad:
         self._x = self._x.copy()  # now there can be a true view
     return _view(self, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""PyTorch's spellings fail with kaiten's, and the advice is true."""
+"""PyTorch's spellings fail with advice, and the advice is true."""
 
 import copy
 import inspect
@@ -18,12 +18,11 @@ NAMES = dict(np=np, kt=kt, F=F, nn=nn, optimizers=optimizers)
 
 MISTAKES = {
     "x.view(2, -1)": (AttributeError, "'NdArray' object has no attribute 'view'; write x.reshape"),
-    "x.exp()": (AttributeError, "use np.exp"),
-    "nn.Parameter(x).normal_()": (AttributeError, "'Parameter' object has no attribute 'normal_'; use nn.init.normal_"),
-    "nn.ReLU().to('cpu')": (AttributeError, "'ReLU' object has no attribute 'to'; there are no devices"),
+    "x.exp()": (AttributeError, "kaiten.torch"),
+    "nn.ReLU().to('cpu')": (AttributeError, "'ReLU' object has no attribute 'to'; for PyTorch's spellings"),
     "nn.functional": (AttributeError, "import kaiten.functions as F"),
     "x.flatten(1)": (TypeError, "F.flatten(x, 1)"),
-    "x.flatten(start_dim=1)": (TypeError, "start_axis"),
+    "x.flatten(start_dim=1)": (TypeError, "kaiten.torch"),
     "x.transpose(1, 2)": (ValueError, "x.swapaxes(1, 2)"),
     "x.sum(dim=1)": (TypeError, "write axis"),
     "x.argmax(dim=1)": (TypeError, "write axis"),
@@ -37,15 +36,14 @@ MISTAKES = {
     "F.softmax(x, dim=1)": (TypeError, "write axis"),
     "F.logsumexp(x, 1, keepdim=True)": (TypeError, "write keepdims"),
     "nn.Sequential(lambda x: np.concatenate([x, x], dim=1))(x)": (TypeError, "write axis"),
-    "nn.Sequential(lambda x: F.relu(x, inplace=True))(x)": (TypeError, "leave it out"),
+    "nn.Sequential(lambda x: F.relu(x, inplace=True))(x)": (TypeError, "kaiten.torch"),
     "x.sum().backward(create_graph=True)": (TypeError, "kt.gradients"),
-    "kt.gradients(x, [x], grad_outputs=x)": (TypeError, "write grad for grad_outputs"),
-    "kt.gradients(x.sum(), [x], retain_graph=True)": (TypeError, "keeps the tape"),
+    "kt.gradients(x, [x], grad_outputs=x)": (TypeError, "kaiten.torch"),
     "nn.ReLU(True)": (TypeError, "ReLU() takes no arguments by position, but got 1; there is no inplace"),
     "nn.LeakyReLU(0.2, True)": (TypeError, "LeakyReLU() takes only negative_slope by position, but got 2; there is no"),
-    "nn.ReLU(inplace=True)": (TypeError, "ReLU() got an unexpected keyword argument 'inplace'; layers never"),
+    "nn.ReLU(inplace=True)": (TypeError, "ReLU() got an unexpected keyword argument 'inplace'; for PyTorch's"),
     "nn.Softmax(dim=1)": (TypeError, "Softmax() got an unexpected keyword argument 'dim'; write axis"),
-    "nn.Linear(2, 3, device='cpu')": (TypeError, "runs on the CPU"),
+    "nn.Linear(2, 3, device='cpu')": (TypeError, "kaiten.torch"),
     "nn.MSELoss(x, x)": (TypeError, "MSELoss() takes no arguments by position, but got 2"),
     "nn.Sequential([nn.ReLU()])": (TypeError, "unpack a list with *"),
 }
@@ -68,6 +66,13 @@ def test_advice_is_about_what_is_missing_and_names_what_exists(owner, table):
         assert not hasattr(owner, name) and name not in dir(owner)
         for dotted in re.findall(r"\b(?:np|kt|F|nn|optimizers)(?:\.\w+)+", advice):
             eval(dotted, NAMES)
+
+
+def test_the_mirror_has_what_the_advice_points_to():
+    import kaiten.torch as torch
+
+    for owner, table in (torch.Tensor, "ARRAY"), (torch.nn.Module, "MODULE"), (torch.nn, "NN"), (torch, "PACKAGE"):
+        assert all(hasattr(owner, name) for name in getattr(torch_hints, table))
 
 
 def test_no_advice_hides_a_method():

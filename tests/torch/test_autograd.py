@@ -41,6 +41,7 @@ X = "x, w = g(3), g(3); A = torch.autograd\n"
         "v = A.Variable(r(2), requires_grad=True); v, A.Variable(x * 2), isinstance(x, A.Variable)",
         "x.sum().backward(); s = x.grad; n = s.numpy(); (x * x).sum().backward(); s, n, s is x.grad",
         "x.sum().backward(); s = x.grad; x.grad = None; (x * x).sum().backward(); s, x.grad",
+        "m = g(3, 2); (r(4, 2) @ m.t()).sum().backward(); m.grad.view(-1)[1] = 5; m.grad",
         "x.grad = t = r(3); t += 1; (x * x).sum().backward(); t, x.grad is t",
         "x.sum().backward(); x.grad.data.zero_(); (x * x).sum().backward(); x.grad",
         "x.sum().backward(); x.grad *= 2; x.grad.mul_(2); x.grad.data += 1; x.grad[0] = 0; x.grad",
@@ -193,7 +194,8 @@ p = {name: r(*x.shape) for name, x in m.named_parameters()}
         CUBE + "z = g(4, 3); U.vmap(Cube.apply)(z).sum().backward(); z.grad",
         MODEL + "s = {name: x.clone() for name, x in m.named_buffers()}\n"
         "U.functional_call(m, (p, s), r(4, 3)), s, m[1].running_mean, m[0].weight is own",
-        MODEL + "m.eval(); U.vmap(U.grad(lambda p, x: U.functional_call(m, p, (x[None],)).sum()), (None, 0))(p, r(4, 3))",
+        MODEL
+        + "m.eval(); U.vmap(U.grad(lambda p, x: U.functional_call(m, p, (x[None],)).sum()), (None, 0))(p, r(4, 3))",
         "ms = [nn.Linear(3, 2, bias=False) for _ in 'ab']\nfor m in ms: m.weight.data = r(2, 3)\n"
         "p, s = U.stack_module_state(ms); p, s, U.vmap(lambda p: U.functional_call(m, p, a))(p)",
         "C = __import__(torch.__name__ + '.utils.checkpoint', fromlist='*')\n"

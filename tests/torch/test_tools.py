@@ -8,6 +8,8 @@ import pytest
 
 import kaiten as kt
 import kaiten.torch as torch
+from benchmarks.frameworks import FRAMEWORKS
+from benchmarks.workloads import WORKLOADS
 from kaiten.torch import nn
 
 F = nn.functional
@@ -66,7 +68,7 @@ def test_trace():
 
 
 def test_plots(case):
-    pytest.importorskip("matplotlib")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
     model, x, labels = case
     F.cross_entropy(model(x), labels).backward()
     assert len(kt.plot.gradient_flow(model).get_yticks()) == 3
@@ -80,7 +82,7 @@ def test_plots(case):
         kt.plot.pooling_regions(nn.MaxPool2d(2), x[0, 0]),
     ):
         assert ax.has_data()
-        __import__("matplotlib.pyplot").pyplot.close(ax.figure)
+        pyplot.close(ax.figure)
 
 
 def test_save(case, tmp_path):
@@ -195,6 +197,11 @@ def test_what_cannot_be_replayed_runs_eagerly(f):
     with pytest.warns(UserWarning, match="runs eagerly"):
         fast(torch.ones(2))
     close(fast(x := torch.randn(2)), f(x))
+
+
+def test_a_workload_of_the_benchmark_has_kaitens_losses():
+    steps = [WORKLOADS["small MLP"].build(FRAMEWORKS[name](), 1) for name in ("kaiten", "kaiten.torch")]
+    np.testing.assert_allclose(*[[step() for _ in range(3)] for step in steps], rtol=1e-6)
 
 
 def test_draws_are_not_replayed():

@@ -81,5 +81,7 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
         draw = functools.partial(np.random.default_rng(0).uniform, 0.5, 1.5)
         grad_outputs = [box(draw(y.shape).astype(y._x.dtype)).requires_grad_() for y in outputs()]
     seeds = [grad_outputs] if isinstance(grad_outputs, Tensor) else [*grad_outputs]
-    slopes = functools.partial(grad, inputs=_variables(inputs), grad_outputs=seeds, create_graph=True, allow_unused=True)
+    slopes = functools.partial(
+        grad, inputs=_variables(inputs), grad_outputs=seeds, create_graph=True, allow_unused=True
+    )
     return gradcheck(lambda *_: slopes(outputs()), [*inputs, *seeds], **how)

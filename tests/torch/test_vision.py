@@ -14,6 +14,7 @@ from kaiten.torch.vision import transforms as T
 
 Image, Enhance = pytest.importorskip("PIL.Image"), pytest.importorskip("PIL.ImageEnhance")
 
+F, v2 = T.functional, T.v2
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
 PLANES = PIXELS.transpose(2, 0, 1)
 FLOATS = PLANES / np.float32(255)

@@ -78,15 +78,23 @@ class AveragedModel(Module):
 
 @no_grad
 def update_bn(loader: Iterable[Any], model: Module) -> None:
-    """Measure the batch norms' running statistics anew. A batch is an input, or a tuple that starts with one."""
-    norms: Any = {m: m.momentum for m in model.modules() if getattr(m, "num_batches_tracked", None) is not None}  # type: ignore[attr-defined]
+    """Measure the batch norms' running statistics anew. A batch is an input, or a tuple that starts with one.
+
+    After an error or Ctrl-C, they are as they were.
+    """
+    # By name, since kaiten.torch has a base class of its own. An instance norm never counts its batches.
+    found: Any = (m for m in model.modules() if "_BatchNorm" in [cls.__name__ for cls in type(m).__mro__])
+    norms = {norm: norm.momentum for norm in found}
     modes = {module: module.training for module in model.modules()}
+    earlier = {norm: copy.deepcopy(norm.state_dict()) for norm in norms}
 
     def restore() -> None:
         for module, training in modes.items():
             module.training = training
         for norm, momentum in norms.items():
             norm.momentum = momentum
+        for norm, state in earlier.items():
+            norm.load_state_dict(state)
 
     with Finally(restore):
         for module in modes:
@@ -94,5 +102,10 @@ def update_bn(loader: Iterable[Any], model: Module) -> None:
         for norm in norms:
             norm.momentum = None  # a plain mean
             norm.reset_running_stats()
+        is_measured = not norms
         for batch in loader if norms else ():
             model(batch[0] if isinstance(batch, list | tuple) else batch)
+            is_measured = True
+        if not is_measured:
+            raise ValueError("update_bn: the loader gave no batches; an iterator can be looped over only once")
+        earlier.clear()

@@ -8,6 +8,7 @@ from typing import Any
 from kaiten.guards.arguments import integer
 
 from .base import Optimizer
+from .phases import SWALR, MultiplicativeLR
 from .schedules import LRScheduler, ReduceLROnPlateau
 
 
@@ -44,6 +45,8 @@ class _Combined(LRScheduler):
 class SequentialLR(_Combined):
     """Follows each of `schedulers` in turn. At each of `milestones` the next starts, from the optimizer's first rates.
 
+    As in PyTorch, `SWALR` and `MultiplicativeLR` set out from the present ones.
+
     >>> sgd = optimizers.SGD([nn.Parameter(0.0)], lr=1.0)
     >>> warm_up, decay = optimizers.LinearLR(sgd, 0.25, total_iters=3), optimizers.ExponentialLR(sgd, 0.5)
     >>> schedule = optimizers.SequentialLR(sgd, [warm_up, decay], [3])
@@ -71,7 +74,10 @@ class SequentialLR(_Combined):
             present.step()
         else:
             present._adopt_groups()
-            self._set(self.base_lrs)
+            if phase and isinstance(present, MultiplicativeLR):
+                self._set([rate * factor(0) for rate, factor in zip(self.get_last_lr(), present.lr_lambdas)])
+            elif not (phase and isinstance(present, SWALR)):
+                self._set(self.base_lrs)
             present._set(present.get_lr())
         return self.get_last_lr()
 

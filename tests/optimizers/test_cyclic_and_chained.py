@@ -8,6 +8,7 @@ SCHEDULES = [
     *("PolynomialLR(o, 9, 0.5)", "MultiplicativeLR(o, lambda t: 1 - 1 / (t + 1))"),
     *("CyclicLR(o, 0.01, 0.3, 3, 2)", "CyclicLR(o, 0.01, 0.3, 2, mode='triangular2')"),
     "CyclicLR(o, 0.01, 0.3, 2, scale_fn=lambda t: 0.9**t, scale_mode='iterations')",
+    "SequentialLR(o, [ExponentialLR(o, 0.7), MultiplicativeLR(o, lambda t: 0.9)], [3])",
     "ChainedScheduler([LinearLR(o, 0.1, 1, 8), StepLR(o, 3, 0.5)])",
 ]
 

@@ -67,9 +67,9 @@ def binary(names: str, op: Callable[..., Any], floating: bool = False, in_place:
     enter(mirror(function, names.split()[0]), *names.split(), in_place=in_place)
 
 
-for _name in "exp exp2 expm1 log log2 log10 log1p sqrt reciprocal sin cos tan sinh cosh tanh deg2rad rad2deg".split():
+for _name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh", "deg2rad", "rad2deg"]:
     unary(_name, UFUNCS[getattr(np, _name)])
-for _name in "sin cos tan sinh cosh tanh".split():
+for _name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]:
     unary(f"a{_name} arc{_name}", UFUNCS[getattr(np, f"arc{_name}")])
 for _names in "floor", "ceil", "trunc fix":
     unary(_names, UFUNCS[getattr(np, _names.split()[0])], np.copy)
@@ -82,8 +82,7 @@ unary("rsqrt", lambda x: np.reciprocal(np.sqrt(x)))
 unary("frac", lambda x: x - np.trunc(x))
 unary("sinc", np.sinc)
 unary("i0", np.i0)
-unary("angle", lambda x: np.angle(x + 0 if x.dtype.kind == "f" else x), in_place=False)
-unary("conj_physical", np.conjugate, lambda x: np.conjugate(x) if x.dtype.kind == "c" else x.copy())
+unary("angle", lambda x: np.angle(x + 0), in_place=False)
 
 binary("mul multiply", np.multiply)
 binary("true_divide", np.divide, floating=True)
@@ -262,7 +261,7 @@ def _positive(input: Value) -> Any:
     return input
 
 
-@offer()
+@offer("conj_physical", in_place=True)
 def _conj(input: Value) -> Any:
     return np.conjugate(input) if input.dtype.kind == "c" else input
 

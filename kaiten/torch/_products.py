@@ -11,7 +11,6 @@ import numpy as np
 from ..core.access import unwrap
 from ..core.array import NdArray
 from ..support.types import Value
-from . import _comparisons, _sorting  # noqa: F401
 from ._dtypes import promoted
 from ._pointwise import pair, scaled, tensor_only
 from ._tables import enter, mirror, offer

@@ -228,7 +228,7 @@ def _bincount(input: Value, weights: Value = None, minlength: int = 0) -> Any:
 @offer()
 def _histogram(input: Value, bins: Any = 100, *, range: Any = None, weight: Value = None, density: bool = False) -> Any:
     x = inexact("histogram", input).detach()
-    return return_types.histogram(*(asarray(y, x.dtype) for y in np.histogram(x, bins, range, density, weight)))
+    return return_types.histogram(*(y.astype(x.dtype) for y in np.histogram(x, bins, range, density, weight)))
 
 
 @offer()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.array import NdArray, asarray
+from ..core.array import asarray
 from ..support.types import Value
 from . import _products, _reductions, return_types
 from ._dtypes import promoted
@@ -146,9 +146,7 @@ def _svd(A: Value, full_matrices: bool = True, *, driver: str | None = None) -> 
 def _old_svd(input: Value, some: bool = True, compute_uv: bool = True) -> Any:
     u, s, vh = _svd(input, not (some and compute_uv))
     return (
-        return_types.svd(u, s, _adjoint(vh))
-        if compute_uv
-        else return_types.svd(*(np.zeros_like(u), s, np.zeros_like(vh)))
+        return_types.svd(u, s, _adjoint(vh)) if compute_uv else return_types.svd(np.zeros_like(u), s, np.zeros_like(vh))
     )
 
 
@@ -176,7 +174,7 @@ def _cutoff(a: Value, atol: Value, rtol: Value) -> Any:
     """The share of the largest singular value up to which the others count as 0."""
     if rtol is None:
         rtol = np.where(
-            asarray(atol or 0 if not isinstance(atol, NdArray) else atol) > 0,
+            asarray(0 if atol is None else atol) > 0,
             0,
             np.finfo(a.dtype).eps * max(a.shape[-2:]),
         )

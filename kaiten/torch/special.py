@@ -97,6 +97,6 @@ _give("xlog1py", lambda input, other: times_log(np.log1p, -1)(*promoted(input, o
 enter(mirror(_polygamma), "polygamma", method=False)
 enter(mirror(lambda input, n: _polygamma(n, input), "polygamma"), "polygamma", function=False, in_place=True)
 
-_SHARED = "exp2 expm1 i0 log1p log_softmax logit logsumexp round sinc softmax xlogy".split()
+_SHARED = ["exp2", "expm1", "i0", "log1p", "log_softmax", "logit", "logsumexp", "round", "sinc", "softmax", "xlogy"]
 globals().update({name: FUNCTIONS[name] for name in _SHARED}, expit=FUNCTIONS["sigmoid"])
 __all__ += [*_SHARED, "expit"]

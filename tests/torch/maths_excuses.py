@@ -35,13 +35,17 @@ EXCUSES = {
     ],
     "sort argsort": [compared_by(TIES, _through_order, lambda x, *_, stable=False, **__: not stable and _has_ties(x))],
     "addbmm": [refused("in place, PyTorch's resizes a tensor that is too small", "does not fit a tensor")],
-    "cov": [within("PyTorch sums float32 weights as they are", 1e-4, lambda x, aweights=None, **_: aweights is not None)],
+    "cov": [
+        within("PyTorch sums float32 weights as they are", 1e-4, lambda x, aweights=None, **_: aweights is not None)
+    ],
     "linalg.eigh linalg.eig": [compared_by("a vector's sign is arbitrary", _sizes)],
     "linalg.svd svd": [compared_by("so is a singular vector's, and the basis of what is left over", _leading_sizes)],
     "svd_lowrank pca_lowrank": [differs("PyTorch's is a random approximation; test_maths.py has the exact case")],
     "linalg.slogdet": [compared_by("a real sign has no gradient", lambda torch, y, x: (y[0].detach(), y[1]))],
     "linalg.lstsq": [
-        compared_by("empty residuals have no gradient", lambda torch, y, *_, **__: [x if x.numel() else x.detach() for x in y])
+        compared_by(
+            "empty residuals have no gradient", lambda torch, y, *_, **__: [x if x.numel() else x.detach() for x in y]
+        )
     ],
     "linalg.norm.subgradients_at_zero": [
         gradient_differs(

@@ -11,15 +11,8 @@ import kaiten.torch as torch
 from tests.helpers import ROOT
 from tests.torch.both import both_raise, same
 
-UNARY = """
-    abs acos acosh angle asin asinh atan atanh ceil cos cosh deg2rad digamma erf erfc erfinv exp exp2 expm1 floor frac
-    isfinite isinf isnan lgamma log log10 log1p log2 logical_not logit nan_to_num neg reciprocal relu round rsqrt sigmoid
-    sign signbit sin sinh sqrt square tan tanh trunc
-""".split()
-BINARY = """
-    add atan2 copysign div eq floor_divide fmax fmin fmod ge heaviside hypot isclose logaddexp logical_and max maximum min
-    mul pow remainder sub xlogy clamp_min clamp_max
-""".split()
+UNARY = ["abs", "acos", "acosh", "angle", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "deg2rad", "digamma", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "floor", "frac", "isfinite", "isinf", "isnan", "lgamma", "log", "log10", "log1p", "log2", "logical_not", "logit", "nan_to_num", "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc"]
+BINARY = ["add", "atan2", "copysign", "div", "eq", "floor_divide", "fmax", "fmin", "fmod", "ge", "heaviside", "hypot", "isclose", "logaddexp", "logical_and", "max", "maximum", "min", "mul", "pow", "remainder", "sub", "xlogy", "clamp_min", "clamp_max"]
 AWKWARD = "T([-np.inf, -2.5, -1, -0.5, 0, 0.5, 1, 2.5, np.inf, np.nan])"
 
 

@@ -67,9 +67,10 @@ def binary(names: str, op: Callable[..., Any], floating: bool = False, in_place:
     enter(mirror(function, names.split()[0]), *names.split(), in_place=in_place)
 
 
-for _name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh", "deg2rad", "rad2deg"]:
+for _name in "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "reciprocal", "deg2rad", "rad2deg":
     unary(_name, UFUNCS[getattr(np, _name)])
-for _name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]:
+for _name in "sin", "cos", "tan", "sinh", "cosh", "tanh":
+    unary(_name, UFUNCS[getattr(np, _name)])
     unary(f"a{_name} arc{_name}", UFUNCS[getattr(np, f"arc{_name}")])
 for _names in "floor", "ceil", "trunc fix":
     unary(_names, UFUNCS[getattr(np, _names.split()[0])], np.copy)

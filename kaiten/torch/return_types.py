@@ -28,9 +28,7 @@ def _show(self: Any) -> str:
 
 
 def _kind(name: str, fields: str) -> Any:
-    kind: Any = _namedtuple(name, fields)
-    kind.__repr__ = _show
-    return kind
+    return type(name, (_namedtuple(name, fields),), dict(__slots__=(), __repr__=_show, __module__=__name__))
 
 
 _KINDS = {name: _kind(name, fields) for fields, names in _FIELDS.items() for name in names.split()}

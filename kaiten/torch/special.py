@@ -98,5 +98,6 @@ enter(mirror(_polygamma), "polygamma", method=False)
 enter(mirror(lambda input, n: _polygamma(n, input), "polygamma"), "polygamma", function=False, in_place=True)
 
 _SHARED = ["exp2", "expm1", "i0", "log1p", "log_softmax", "logit", "logsumexp", "round", "sinc", "softmax", "xlogy"]
-globals().update({name: FUNCTIONS[name] for name in _SHARED}, expit=FUNCTIONS["sigmoid"])
+globals().update({name: FUNCTIONS[name] for name in _SHARED})
+expit = FUNCTIONS["sigmoid"]
 __all__ += [*_SHARED, "expit"]

@@ -85,7 +85,7 @@ class _BatchNorm(_ChannelNorm):
         if training and not (self.training and self.track_running_stats and count is not None):
             return F.batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
         assert count is not None
-        momentum = 1 / (count.item() + 1) if self.momentum is None else self.momentum
+        momentum = 1 / (count.item() + 1) if training and self.momentum is None else self.momentum or 0.0
         y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, training, momentum, self.eps)
         if training:
             _count_batch(count)

@@ -205,3 +205,12 @@ def test_an_instance_norm_with_no_state_only_warns_of_other_channels():
 def test_refusals(source, shape, message):
     with pytest.raises(ValueError, match=f"^{source.split('(')[0]}: .*{message}"):
         eval(source, vars(nn) | {"x": np.ones(shape)})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_batch_norm_of_plain_means_compiles_in_eval_mode():
+    norm, x = nn.BatchNorm1d(1, eps=0, momentum=None), np.float32([[1], [3], [5]])
+    norm(x)
+    compiled = kt.compile(norm.eval())
+    for _ in range(3):
+        assert compiled(x).tolist() == [[-1], [0], [1]]

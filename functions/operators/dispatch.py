@@ -13,16 +13,18 @@ import numpy as np
 from kaiten.core import views
 from kaiten.core.access import is_scalar
 from kaiten.core.array import NdArray, asarray
-from kaiten.core.interpreter import mode
+from kaiten.core.interpreter import EAGER, mode
 from kaiten.core.recording import is_grad_enabled
 from kaiten.core.table import FUNCTIONS, UFUNCS, provides
 from kaiten.core.views import read_only
 from kaiten.guards import foreign
+from kaiten.guards.conversion import is_anything_tracked
 from kaiten.support.interrupts import errstate
 from kaiten.support.trees import leaves
 
 from .indexing import add_at
 from .matmul import matmul
+from .released import had_no_rule, is_called_from_outside
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -74,9 +76,17 @@ def fixed(name: str, value: Any) -> Any:
 def _array_function(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(types) > 1 and function not in CONSTANT and foreign.takes_function(types):
         return NotImplemented
+    if had_no_rule(function) and _stays_plain(function, args, kwargs):
+        return function(*_unwrap(args), **_unwrap(kwargs))
     if function in CALLING_BACK:
         return apply_function(function, args, kwargs)
     return mode.get().call(function, lambda *args, **kwargs: apply_function(function, args, kwargs), args, kwargs)
+
+
+def _stays_plain(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    may_be_tracked = function in CALLING_BACK and is_anything_tracked()
+    is_idle = mode.get() is EAGER and not (may_be_tracked or _is_tracked((args, kwargs)))
+    return is_idle and "out" not in kwargs and is_called_from_outside()
 
 
 def apply_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -143,6 +153,8 @@ def _array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: 
         if result is not None:
             return result
     function = ufunc if method == "__call__" else getattr(ufunc, method)
+    if had_no_rule(function) and _stays_plain(function, inputs, kwargs):
+        return function(*_unwrap(inputs), **_unwrap(kwargs))
     return mode.get().call(function, lambda *args, **kwargs: apply_ufunc(ufunc, method, args, kwargs), inputs, kwargs)
 
 

@@ -1,6 +1,6 @@
 """`.grad` as a Tensor that a program may hold, write to, or replace.
 
-kaiten keeps a plain array, and makes a new one at each backward pass. PyTorch keeps one Tensor, and adds to it in place.
+kaiten keeps a plain array, and makes a new one in each pass. PyTorch keeps one Tensor, and adds to it in place.
 So a gradient that a program has seen is noted here, and only those are paid for.
 """
 

@@ -29,7 +29,7 @@ class Node:
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple((parent and node_of(parent), _position(parent)) for parent in self._call.parents)
+        return tuple((node_of(parent) if parent else None, _position(parent)) for parent in self._call.parents)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} object at {id(self):#x}>"

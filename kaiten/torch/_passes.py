@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 # For each recorded gradient, the results that it is the gradient of. kaiten does not record a slope that is constant,
 # such as a ReLU's. PyTorch does, and so finds a second derivative of 0 where the tape alone would say "unused".
-_differentiated: weakref.WeakKeyDictionary[Call, list[Any]] = weakref.WeakKeyDictionary()
+_differentiated: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def _listed(given: Any) -> list[Any]:

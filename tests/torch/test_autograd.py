@@ -169,7 +169,10 @@ class Cube(A.Function):
     @staticmethod
     def backward(ctx, s): return s * ctx.saved_tensors[1], None
 """
-F = "U, D = torch.func, A.functional; f = lambda x, w: (x * w).sin() * x[0]; h = lambda x, w: f(x, w).sum(); a, b = r(3), r(3)\n"
+F = """
+U, D, a, b = torch.func, A.functional, r(3), r(3)
+f, h = lambda x, w: (x * w).sin() * x[0], lambda x, w: f(x, w).sum()
+"""
 MODEL = """
 m = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2)); own = m[0].weight
 p = {name: r(*x.shape) for name, x in m.named_parameters()}

@@ -65,7 +65,8 @@ def gradcheck(
                 return False
             advice = "; use float64 inputs" * (x.dtype != np.float64)
             raise GradcheckError(
-                f"gradcheck: Jacobian mismatch for input {k}{advice}\nnumerical:\n{numerical}\nanalytical:\n{analytical}"
+                f"gradcheck: Jacobian mismatch for input {k}{advice}\n"
+                f"numerical:\n{numerical}\nanalytical:\n{analytical}"
             )
     return True
 
@@ -78,7 +79,7 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
         return _variables(box(leaves(func(*inputs))))
 
     if grad_outputs is None:
-        draw = functools.partial(np.random.default_rng(0).uniform, 0.5, 1.5)
+        draw: Any = functools.partial(np.random.default_rng(0).uniform, 0.5, 1.5)
         grad_outputs = [box(draw(y.shape).astype(y._x.dtype)).requires_grad_() for y in outputs()]
     seeds = [grad_outputs] if isinstance(grad_outputs, Tensor) else [*grad_outputs]
     slopes = functools.partial(

@@ -56,7 +56,7 @@ class Interpreter:
         return run_rule
 
     def sums(self) -> dict[int, Any]:
-        """Where a backward pass that is starting adds up the gradient of each call. It pops each once it is complete."""
+        """Where a backward pass that is starting adds up the gradient of each call. It pops each when complete."""
         return {}
 
     def read(self, x: NdArray, how: str) -> None:

@@ -126,8 +126,8 @@ class Batching(Shadowing):
         if is_write and shadows[0] is None and not (private_writes.get() or id(unwrap(inputs[0])) in self.blanks):
             raise MappedError(
                 "a mapped value is written into an array that is the same for every example",
-                "Make that array from a mapped one, as in np.zeros_like(x, shape=...), or with kaiten.numpy's zeros; or "
-                "write y = y + x for y += x",
+                "Make that array from a mapped one, as in np.zeros_like(x, shape=...), or with kaiten.numpy's zeros; "
+                "or write y = y + x for y += x",
             )
         if is_write:
             shadows[0] = self.spread(inputs[0])

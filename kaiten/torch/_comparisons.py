@@ -31,7 +31,8 @@ for _name in "isnan", "isinf", "isfinite", "isposinf", "isneginf", "isreal", "si
 
 @offer()
 def _isclose(input: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
-    return np.isclose(*promoted(input, other), rtol, atol, equal_nan)
+    a, b = promoted(input, other)
+    return np.isclose(a, b, rtol, atol, equal_nan)
 
 
 @offer()
@@ -46,4 +47,5 @@ def _equal(input: Value, other: Value) -> bool:
 
 @offer(method=False)
 def _isin(elements: Value, test_elements: Value, *, assume_unique: bool = False, invert: bool = False) -> Any:
-    return np.isin(*promoted(elements, test_elements), assume_unique=assume_unique, invert=invert)
+    a, b = promoted(elements, test_elements)
+    return np.isin(a, b, assume_unique=assume_unique, invert=invert)

@@ -302,7 +302,8 @@ def _polar(abs: Value, angle: Value) -> Any:
 @offer(method=False)
 def view_as_real(input: Value) -> Any:
     """A copy, which therefore refuses to be written to. So does that of `view_as_complex`."""
-    note_false_view(pairs := np.stack([input.real, _imag(input)], -1), input)
+    pairs: Value = np.stack([input.real, _imag(input)], -1)
+    note_false_view(pairs, input)
     return pairs
 
 

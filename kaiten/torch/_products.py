@@ -117,8 +117,8 @@ def _tensordot(a: Value, b: Value, dims: Any = 2) -> Any:
 def _einsum(*given: Any) -> Any:
     """Unlike NumPy's, it takes a list of operands, and sums over an ellipsis that the output leaves out."""
     if not isinstance(given[0], str):
-        tensors = iter(promoted(*[x for x in given if isinstance(x, NdArray)]))
-        return np.einsum(*[next(tensors) if isinstance(x, NdArray) else x for x in given])
+        each = iter(promoted(*[x for x in given if isinstance(x, NdArray)]))
+        return np.einsum(*[next(each) if isinstance(x, NdArray) else x for x in given])
     equation, operands = "".join(given[0].split()), given[1:]
     tensors = promoted(*(operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands))
     inputs, arrow, output = equation.partition("->")

@@ -195,7 +195,8 @@ def _trapezia(y: Value, x: Value, dx: float | None, dim: int) -> Any:
     if x is not None and dx is not None:
         raise TypeError("trapezoid: takes `x` or `dx`, not both")
     if x is None:
-        y, widths = np.moveaxis(as_float(y), dim, -1), 1 if dx is None else dx
+        y = as_float(y)
+        y, widths = np.moveaxis(y, dim, -1), 1 if dx is None else dx
     else:
         y, x = promoted(y, x, floating=True)
         x = x if x.ndim == 1 else np.moveaxis(x[(None,) * (y.ndim - x.ndim)], dim, -1)

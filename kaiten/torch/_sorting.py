@@ -49,7 +49,7 @@ def _extremes(name: str, pairwise: np.ufunc) -> None:
         return _picked(f"cum{name}", latest_record, input, dim)
 
     for full, function in {name: extreme, f"arg{name}": place, f"cum{name}": running}.items():
-        enter(mirror(function, full), full)  # type: ignore[arg-type]
+        enter(mirror(function, full), full)
 
 
 _extremes("max", np.maximum)
@@ -170,12 +170,13 @@ def _searchsorted(
 ) -> Any:
     if right and side == "left":
         raise ValueError("searchsorted: side='left' contradicts right=True")
+    rows: Value
     rows, x = map(asarray, promoted(sorted_sequence, input))
     rows = rows if sorter is None else np.take_along_axis(rows, sorter, -1)
     x = x if isinstance(input, NdArray) else x.astype(rows.dtype)  # a number has the precision of the tensor
     end: Any = side or ("right" if right else "left")
     if rows.ndim == 1:
-        found = np.searchsorted(rows, x, end)
+        found: Value = np.searchsorted(rows, x, end)
     elif not rows.ndim or rows.shape[:-1] != x.shape[:-1]:
         raise ValueError(f"searchsorted: the shapes {rows.shape} and {x.shape} may differ only in their last axis")
     else:

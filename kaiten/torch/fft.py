@@ -17,7 +17,7 @@ from ._tensor import box
 __all__ = ["fftfreq", "rfftfreq"]
 __getattr__: Any = missing(__name__)
 
-_OPPOSITES = {None: "forward", "backward": "forward", "forward": "backward"}
+_OPPOSITES: Any = {None: "forward", "backward": "forward", "forward": "backward"}
 
 
 def _give(name: str, function: Callable[..., Any]) -> None:
@@ -123,7 +123,7 @@ def _istft(
 
     def overlapped(parts: Value) -> Any:
         total = np.zeros_like(asarray(parts), shape=(*parts.shape[:-2], size))
-        np.add.at(total, (..., places), parts)
+        np.add.at(total, (..., places), parts)  # type: ignore[arg-type]
         return total[..., start : size - start if length is None else start + length]
 
     envelope = overlapped(np.broadcast_to(window * window, places.shape))

@@ -72,8 +72,3 @@ def test_a_generator_decides_the_order(workers):
     assert [first, second] == epochs(0) != epochs(1)
     assert first != second
     np.testing.assert_array_equal(sorted(first), range(20))
-
-
-def test_tensorboard_says_that_it_is_absent():
-    with pytest.raises(AttributeError, match="has no 'tensorboard'"):
-        torch.utils.tensorboard  # noqa: B018

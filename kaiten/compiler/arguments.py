@@ -95,7 +95,8 @@ class Arguments:
         self.given = trees.map_leaves(lambda x: next(remaining) if is_array(x) else x, originals)
         self.pairs = [(a, b, _items(b)) for a, b in zip(containers(originals), containers(self.given))]
         self.originals = dict(zip(map(id, self.arrays), filter(is_array, trees.leaves(originals))))
-        self.originals |= dict(zip(map(id, _boxes(self.given)), _boxes(originals)))
+        self.boxes = [(a, b, b._x) for a, b in zip(_boxes(originals), _boxes(self.given))]
+        self.originals |= {id(copy): original for original, copy, _ in self.boxes}
         self.originals |= {id(copy): original for original, copy, _ in self.pairs}
 
     def take_gradients(self) -> None:
@@ -118,8 +119,11 @@ class Arguments:
         return [copy for _, copy in stale]
 
     def pass_changes_on(self) -> str | None:
-        """Do to the caller's lists and dicts what the function did to the copies, and say so if that is anything."""
+        """Do to the caller's containers what the function did to the copies, and say so if that is anything."""
         reason = None
+        for original, copy, before in self.boxes:
+            if copy._x is not before:
+                original._x, reason = copy._x, "it changes the shape or the history of a tensor that it is given"
         for original, copy, before in self.pairs:
             now = _items(copy)
             if now.keys() != before.keys() or any(now[key] is not before[key] for key in now):

@@ -59,7 +59,7 @@ class Replay:
         )
         self.only_variable = None  # the one tracked input, if a single stretch makes a single number of it
         is_one_stretch = is_one_entry and isinstance(parts[0], Stretch)
-        if is_one_stretch and [self.result] == parts[0].tracked and not self.result.shape:
+        if is_one_stretch and type(y := self.result) is Value and [y] == parts[0].tracked and not y.shape:
             tracked = [x for x in (*self.inputs, *self.held) if x.tracked]
             if tracked == list(parts[0].lowered.gradients) and len(tracked) == 1 and tracked[0].dtype == parts[0].dtype:
                 self.only_variable = tracked[0]

@@ -57,7 +57,7 @@ def load(
             raise ValueError("is damaged: its note of the kinds of value does not match its checksum")
         try:
             return Restorer(json.loads(kinds or "{}"), trusts=weights_only is False).restored(state)
-        except (TypeError, LookupError, AttributeError, RecursionError) as error:
+        except (TypeError, LookupError, AttributeError, RuntimeError, OverflowError) as error:
             raise ValueError(f"is damaged: its values are not of the kinds that it notes ({error!r})") from None
 
 

@@ -13,7 +13,7 @@ from ..core.access import unwrap
 from ..core.array import NdArray, asarray, plain
 from ..functions._ops import BroadcastTo
 from ._dtypes import promote_types
-from ._shapes import _expand, reshaped
+from ._shapes import _contiguous, _expand, reshaped
 from ._sizes import along, axes, axis, sizes
 from ._tables import enter, mirror, offer
 from ._tensor import fresh
@@ -37,7 +37,8 @@ def _cat(tensors: Sequence[NdArray], dim: int = 0) -> Any:
     parts = [x for x in alike if unwrap(x).shape != (0,)]  # `torch.tensor([])` goes with any shape
     if parts and not parts[0].ndim:
         raise RuntimeError("cat: a tensor with no dimensions cannot be joined; use stack")
-    return np.concatenate(parts, axis("cat", dim, parts[0].ndim)) if parts else np.concatenate(alike)
+    joined: Any = np.concatenate(parts, axis("cat", dim, parts[0].ndim)) if parts else np.concatenate(alike)
+    return joined if joined.ndim > 3 else _contiguous(joined)  # images that are channels-last stay so, as in PyTorch
 
 
 @offer(method=False)
@@ -164,7 +165,7 @@ def _repeat_interleave(input: Any, repeats: Any = None, dim: int | None = None, 
     x = reshaped(input, (-1,)) if dim is None else input
     length, dim = _length("repeat_interleave", x, dim or 0)
     if isinstance(repeats, NdArray):
-        y = x[along(dim, np.repeat(np.arange(length), repeats.data))]
+        y = _contiguous(x[along(dim, np.repeat(np.arange(length), repeats.data))])
     else:
         y = _spread(x, [1] * x.ndim, [repeats if k == dim else 1 for k in range(x.ndim)])
     if output_size not in (None, y.shape[dim]):

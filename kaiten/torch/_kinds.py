@@ -2,7 +2,7 @@
 
 Values are numbered in the order in which they are met, and `kinds` says what those were that are not plain. A whole
 model is its attributes and the name of its class. That name is only ever looked up among what the program has already
-imported, and no constructor is called.
+imported. No constructor is called, and no other code of the program's unless the file is trusted.
 """
 
 from __future__ import annotations
@@ -29,8 +29,8 @@ from .nn.parameter import Parameter
 
 # Each kind's class, how it is made plain, and how it is made again.
 _SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "OrderedDict": (collections.OrderedDict, dict, collections.OrderedDict),
-    "Counter": (collections.Counter, dict, collections.Counter),
+    "OrderedDict": (collections.OrderedDict, dict, lambda items: collections.OrderedDict({**items})),
+    "Counter": (collections.Counter, dict, lambda items: collections.Counter({**items})),
     "Size": (Size, tuple, Size),
     "set": (set, list, set),
     "frozenset": (frozenset, list, frozenset),
@@ -45,6 +45,7 @@ _SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 _MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler, data.Dataset
 _EMPTY_BASES = object, Generic, abc.ABC
 _WAY_OUT = "save state_dict(), and plain values"
+_IF_TRUSTED = "pass weights_only=False if you trust the file"
 
 
 def tensor_of(array: Any, requires_grad: bool, is_parameter: bool) -> Any:
@@ -84,7 +85,7 @@ class Stripper:
     def __init__(self) -> None:
         self.kinds: dict[int, str] = {}
         self.count = 0
-        self.seen: dict[int, tuple[int, Any]] = {}  # the objects so far, and the tensors inside them
+        self.seen: dict[int, tuple[int, Any]] = {}  # the objects and the tensors so far
 
     def plain(self, value: Any, depth: int = 0, is_inside: bool = False) -> Any:
         if depth > MOST_DEPTH:
@@ -105,11 +106,11 @@ class Stripper:
         cls = type(value)
         if value is None or cls in (list, tuple) or isinstance(value, str | int | float | complex | np.generic):
             return "", value
-        if id(value) in self.seen:
-            return "same", self.seen[id(value)][0]
+        if id(value) in self.seen:  # other readers know nothing of kinds, so a flat dict of tensors stays one
+            is_repeated = isinstance(value, Tensor) and not is_inside
+            return f"same {self.seen[id(value)][0]}", value._x if is_repeated else None
         if isinstance(value, Tensor):
-            if is_inside:
-                self.seen[id(value)] = number, value
+            self.seen[id(value)] = number, value
             words = ["tensor", *["tracked"] * value.requires_grad, *["parameter"] * isinstance(value, Parameter)]
             return " ".join(words) if words[1:] else "", value._x
         if isinstance(value, np.ndarray | NdArray):
@@ -148,13 +149,10 @@ class Restorer:
     def restored(self, value: Any) -> Any:
         number, self.count = self.count, self.count + 1
         kind, _, detail = self.kinds.get(str(number), "").partition(" ")
+        if kind == "same":
+            return self.made[int(detail)]
         if kind == "object":
-            if not _can_restore(cls := self.named(detail)):
-                raise ValueError(f"it names {detail[:100]}, which is no class that can be restored")
-            result = self.made[number] = object.__new__(cls)
-            state = {name: self.restored(item) for name, item in value.items()}
-            result.__setstate__(state) if hasattr(cls, "__setstate__") else vars(result).update(state)
-            return result
+            return self.instance(detail, value, number)
         if isinstance(value, np.ndarray) and kind != "ndarray":
             self.made[number] = tensor_of(value, "tracked" in detail, "parameter" in detail)
             return asarray(value) if kind == "NdArray" else self.made[number]
@@ -162,19 +160,39 @@ class Restorer:
             value = {name: self.restored(item) for name, item in value.items()}
         elif isinstance(value, list | tuple):
             value = type(value)([self.restored(item) for item in value])
+        if kind in ("", "ndarray"):
+            return value
+        # Only a plain container may be walked. A range could be of any length, and a data set would read its files.
+        if kind == "pairs" and all(type(pair) is tuple for pair in value):
+            return dict(value)
         if kind == "defaultdict":
-            return collections.defaultdict(dict(dict=dict, list=list, int=int, float=float)[detail], value)
-        makers: Any = {"same": self.made.__getitem__, "named": self.named, "pairs": dict}
-        return value if kind in ("", "ndarray") else (makers.get(kind) or _SIMPLE[kind][2])(value)
+            return collections.defaultdict(dict(dict=dict, list=list, int=int, float=float)[detail], {**value})
+        if kind == "named":
+            return self.named(value, nn.Module)
+        return _SIMPLE[kind][2](value)
 
-    def named(self, name: str) -> Any:
+    def instance(self, name: str, attributes: Any, number: int) -> Any:
+        if not _can_restore(cls := self.named(name, _MODELS)):
+            raise ValueError(f"it names {name[:100]}, which is no class that can be restored")
+        finish = getattr(cls, "__setstate__", None)
+        if finish and not self.trusts and not is_library(finish):
+            raise ValueError(f"it would run the __setstate__ of {name}; {_IF_TRUSTED}")
+        result = self.made[number] = object.__new__(cls)
+        state = {key: self.restored(item) for key, item in attributes.items()}
+        if not self.trusts and any(callable(x) and callable(getattr(cls, key, None)) for key, x in state.items()):
+            raise ValueError(f"it replaces a method of {name}; {_IF_TRUSTED}")
+        finish(result, state) if finish else vars(result).update(state)
+        return result
+
+    def named(self, name: str, harmless: Any) -> Any:
+        """A class or a function. All but the subclasses of `harmless` need trust."""
         if ":" not in name:
             return _functions()[name]
         if not isinstance(thing := _found(name), type | types.FunctionType):
             raise ValueError(f"it needs {name[:100]}; define or import that first, since loading imports nothing")
-        if not (isinstance(thing, type) and issubclass(thing, _MODELS)):
-            if not _is_own(thing):
-                raise ValueError(f"it names {name[:100]}, which is a library's")
-            if not self.trusts:
-                raise ValueError(f"it holds the program's own {name}; pass weights_only=False if you trust the file")
+        is_model = isinstance(thing, type) and issubclass(thing, _MODELS)
+        if not is_model and not _is_own(thing):
+            raise ValueError(f"it names {name[:100]}, which is a library's")
+        if not self.trusts and not (is_model and issubclass(thing, harmless)):  # type: ignore[arg-type]
+            raise ValueError(f"it holds {name}, which could be called; {_IF_TRUSTED}")
         return thing

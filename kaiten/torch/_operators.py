@@ -71,7 +71,7 @@ for _name in *_ARITHMETIC, "matmul", "and", "or", "xor", "lshift", "rshift":
         enter(_augmented(_own, _method) if _name in _ARITHMETIC else _method, _own, function=False)
 for _name in "lt", "le", "gt", "ge", "eq", "ne":
     enter(_operator(_name), f"__{_name}__", function=False)
-for _name, _ufunc in dict(neg=np.negative, pos=np.positive, abs=np.absolute, invert=np.invert).items():
+for _name, _ufunc in dict(neg=np.negative, abs=np.absolute, invert=np.invert).items():
     enter(mirror(lambda input, ufunc=_ufunc: ufunc(input), f"__{_name}__"), f"__{_name}__", function=False)
 
 
@@ -80,3 +80,4 @@ def __contains__(self: Tensor, element: Any) -> bool:
 
 
 enter(__contains__, "__contains__", function=False)
+enter(lambda self: self, "__pos__", function=False)

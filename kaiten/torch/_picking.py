@@ -11,7 +11,7 @@ from ..core.peeking import constant
 from ..functions._ops import added, assigned
 from ..functions.densities import refuse
 from ._dtypes import promoted
-from ._shapes import _expand, reshaped
+from ._shapes import _contiguous, _expand, reshaped
 from ._sizes import along, axis, sizes
 from ._tables import enter, mirror, offer, reraise
 from ._tensor import Tensor, box, lacks, unbox
@@ -80,7 +80,7 @@ def _gather(input: NdArray, dim: int, index: NdArray, *, sparse_grad: bool = Fal
 @offer()
 def _index_select(input: NdArray, dim: int, index: NdArray) -> NdArray:
     key = _slices("index_select", x := _solid(input), dim, index)
-    return _like(x[key[0] if len(key) == 1 else key], input)
+    return _like(_contiguous(x[key[0] if len(key) == 1 else key]), input)
 
 
 @offer()

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ..core.access import unwrap
+from ..core.access import as_instance, unwrap
 from ..core.array import NdArray, asarray
 from ..core.recording import is_grad_enabled
 from ..functions.operators.conversion import fillable
@@ -161,7 +161,10 @@ class Tensor(Box):
         return result
 
     def __reduce__(self) -> Any:
-        return _rebuild, (type(self), self._x), vars(self) or None
+        """A pickle or a shallow copy is a leaf of its own, with no gradient."""
+        leaf = as_instance(self._x.detach(), type(self._x))
+        leaf.requires_grad = self._x.requires_grad
+        return _rebuild, (type(self), leaf), vars(self) or None
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"kaiten.torch's {type(self).__name__} has no attribute {name!r}", name=name, obj=self)

@@ -89,6 +89,61 @@ def test_a_whole_model_comes_back_with_its_ties(tmp_path):
     assert loaded(x).tolist() != model(x).tolist()
 
 
+def test_a_tensor_that_is_saved_twice_comes_back_once(tmp_path):
+    weight = nn.Parameter(torch.ones(2))
+    torch.save([weight, weight, torch.optim.SGD([weight], 0.1)], tmp_path / "m")
+    first, second, optimizer = torch.load(tmp_path / "m")
+    assert first is second is optimizer.param_groups[0]["params"][0]
+    assert kt.load(tmp_path / "m")[1].tolist() == [1, 1]
+
+
+class Waking(nn.Module):
+    def __setstate__(self, state):
+        self.has_woken = True
+
+
+def test_the_programs_code_runs_only_for_a_trusted_file(tmp_path):
+    torch.save(Waking(), tmp_path / "m")
+    assert torch.load(tmp_path / "m", weights_only=False).has_woken
+    for state in Waking(), torch.utils.data.TensorDataset:
+        torch.save(state, tmp_path / "m")
+        with pytest.raises(ValueError, match="weights_only=False"):
+            torch.load(tmp_path / "m")
+
+
+class Noted(nn.Module):
+    calls = 0
+
+    def __init__(self):
+        Noted.calls += 1
+
+    def __getitem__(self, index):
+        Noted.calls += 1
+        raise IndexError
+
+
+def forged(state, kinds):
+    kinds = json.dumps(kinds)
+    return io.BytesIO(checkpoint.serialized(state, {"kaiten.torch": f"{zlib.crc32(kinds.encode())} {kinds}"}))
+
+
+def test_restoring_calls_nothing_that_the_file_names():
+    adam, noted = "object kaiten.torch.optim:Adam", f"{__name__}:Noted"
+    for owner, method in (adam, "_hide"), ("object kaiten.nn.containers:Sequential", "_layers"):
+        with pytest.raises(ValueError, match="replaces a method"):
+            torch.load(forged({method: noted}, {0: owner, 1: "named"}))
+    torch.load(forged({"state": {"items": noted}}, {0: adam, 1: "Namespace", 2: "named"}))
+    assert not Noted.calls
+
+
+@pytest.mark.parametrize("kind", ["pairs", "OrderedDict", "Counter", "defaultdict int"])
+def test_only_plain_containers_are_walked(kind):
+    for item, its_kind in ([0, 2**60, 1], "range"), ({}, f"object {__name__}:Noted"):
+        with pytest.raises(ValueError, match="damaged"):
+            torch.load(forged([item], {0: kind, 1: its_kind}))
+    assert not Noted.calls
+
+
 def test_a_data_set_comes_back(tmp_path):
     torch.save(torch.utils.data.Subset(torch.utils.data.TensorDataset(torch.arange(3)), [2]), tmp_path / "m")
     assert [x.item() for (x,) in torch.load(tmp_path / "m")] == [2]
@@ -116,13 +171,12 @@ def test_what_could_not_come_back_is_not_saved(value, tmp_path):
         ({}, "object absent:Model", "import that first"),
         ("save", "named", "damaged"),
         (1, "OrderedDict", "damaged"),
+        (np.arange(2), "tensor tracked", "damaged"),
     ],
 )
 def test_a_file_cannot_name_what_it_likes(state, kind, reason):
-    kinds = json.dumps({0: kind})
-    content = checkpoint.serialized(state, {"kaiten.torch": f"{zlib.crc32(kinds.encode())} {kinds}"})
     with pytest.raises(ValueError, match=reason):
-        torch.load(io.BytesIO(content), weights_only=False)
+        torch.load(forged(state, {0: kind}), weights_only=False)
 
 
 def test_a_damaged_note_is_noticed():

@@ -56,6 +56,14 @@ def test_an_optimizer_steps_prints_and_resumes_as_pytorchs_does(optimizer):
     check(lines, 1e-6 if "NAdam" in optimizer else 1e-9)  # PyTorch keeps its product of momenta in float32
 
 
+def test_steps_are_fast_again_once_a_checkpoint_is_dropped():
+    (w := torch.ones(2, requires_grad=True)).sum().backward()
+    (optimizer := torch.optim.Adam([w])).step()
+    optimizer.state_dict()
+    optimizer.step()
+    assert optimizer._shown is None
+
+
 def test_muon_is_kaitens():
     w, x = torch.nn.Parameter(torch.eye(3)), kt.nn.Parameter(np.eye(3, dtype=np.float32))
     w.grad, x.grad = torch.arange(9.0).view(3, 3), np.arange(9.0).reshape(3, 3)
@@ -71,6 +79,12 @@ def test_muon_is_kaitens():
         "train(o); o.state[w]['exp_avg'].zero_(); o.state[w]['step'].zero_(); train(o), w, o.state[w]['step']",
         "train(o); m = o.state[w]['exp_avg']; train(o); m, sorted(o.state[w])",
         "train(o); del o.state[w]; train(o), w",
+        "train(o); s = o.state_dict()['state'][0]; train(o); s['step'], s['exp_avg']",
+        "train(o); o.state_dict()['state'][0]['step'].zero_(); train(o), o.state_dict()['state'][0]['step']",
+        "train(o); held = w.grad; o.zero_grad(set_to_none=False); (w * 3).sum().backward(); held, held is w.grad",
+        "h = T(0.5).double(); train(O.Adam([w], 0.1, (h, h), h, h)), train(O.SGD([w], 0.01, h, weight_decay=h)), w",
+        "train(O.AdamW([dict(params=[w], decoupled_weight_decay=False)], 0.1, weight_decay=0.5)), w",
+        "u, v = g(2), g(2); u.grad = v.grad = r(2); O.SGD([u, v], 0.5, maximize=True).step(); u, v",
         "train(o); o.state = __import__('collections').defaultdict(dict); train(o), w",
         "train(o); o.add_param_group({'params': b, 'lr': 0.5}); train(o), b",
         "train(o); o.zero_grad(set_to_none=False); w.grad",

@@ -56,11 +56,29 @@ def test_subscripts(key):
         "T(1.0) / 0, T([-1.0]) ** 0.5, T([-7]) // 2, T([-7]) % 2, ~T([True]), -T(1), f'{T(1.5):.2f}', [1, 2][T(1)]",
         "s = r(2, 3).shape; (1,) + s, s + (1,), s * 2, T([2, -1]) ** T([-1, -3])",
         "r(2, 3)[T([1, 0], dtype=torch.uint8)]",
+        "x, p = g(2), nn.Parameter(r(2)); (x * p).sum().backward(); [y.grad for y in copy.deepcopy([x, p])], p.grad",
+        "x = g(2); x.sum().backward(); y = copy.copy(x); y.data[0] = 1; x, y, y.grad",
+        "x = g(2); x.sum().backward(); pickle.loads(pickle.dumps(x)).grad",
+        "x = r(2); copy.copy(x).requires_grad_(); (+x).mul_(2); x",
         "x = r(2); p = nn.Parameter(x); x += 1; p, p.is_leaf, type(p * 2).__name__, torch.Tensor([1, 2])",
     ],
 )
 def test_meanings(lines):
     same(lines)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "x[:, [0, 2]]",
+        "x.index_select(1, T([0, 2]))",
+        "x.repeat_interleave(T([1, 2, 1]), 1)",
+        "torch.cat([x.t(), x.t()])",
+        "x.diag_embed(0, 0, 1)",
+    ],
+)
+def test_a_write_through_a_flattened_result_arrives(result):
+    same(f"x = r(4, 3); y = {result}; y.flatten()[1] = 7; y")
 
 
 @pytest.mark.parametrize(

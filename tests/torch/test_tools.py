@@ -146,6 +146,22 @@ def test_a_compiled_function_is_replayed(strict, capsys):
     assert capsys.readouterr().out.count("ran") == 2
 
 
+@pytest.mark.parametrize("f", [lambda x: x * x, lambda x: x.tanh().sum()])
+def test_a_compiled_function_of_one_loop(f, strict):
+    fast = torch.compile(f)
+    for _ in range(3):
+        x = torch.randn(3, requires_grad=True)
+        close(fast(x), f(x))
+        close(*(torch.autograd.grad(each(x).sum(), x)[0] for each in (fast, f)))
+
+
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_a_compiled_function_may_reshape_its_argument():
+    fast = torch.compile(lambda x: x.unsqueeze_(0) * 2)
+    for _ in range(3):
+        assert fast(x := torch.ones(2)).shape == x.shape == (1, 2)
+
+
 def test_a_compiled_function_of_the_programs_own(strict):
     class Gate(torch.autograd.Function):
         @staticmethod

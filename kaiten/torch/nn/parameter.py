@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 from ... import nn
-from ...core.access import as_instance
+from ...core.access import as_instance, set_grad
 from .._paths import missing
 from .._tensor import Tensor, box
 
@@ -20,6 +20,11 @@ class Parameter(Tensor):
             raise TypeError(f"Parameter: needs a tensor, got {type(data).__name__}")
         self._x = as_instance((Tensor() if data is None else data)._x.detach(), nn.Parameter)
         self.requires_grad = requires_grad
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a tensor's, it has no gradient."""
+        set_grad((result := super().__deepcopy__(memo))._x, None)
+        return result
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{box(self._x)!r}"

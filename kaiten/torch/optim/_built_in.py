@@ -1,15 +1,16 @@
 """Kaiten's optimizers under PyTorch's signatures. Each step is taken by one of kaiten's, the engine.
 
-The engine keeps its state in plain arrays. From the moment that a program looks at `.state`, that is the true one, and
-each step reads it and writes it back.
+The engine keeps its state in plain arrays. Once a program has seen it through `.state` or `state_dict()`, that is the
+true one, and each step reads it and writes it back.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,17 +34,20 @@ _KEYWORDS: dict[str, dict[str, Any]] = {  # those that PyTorch has and kaiten ha
     **dict.fromkeys(["LBFGS", "Muon"], {}),  # noqa: RUF024
 }
 _NUMBERS = {"step": int, "mu_product": float}  # tensors of one element in PyTorch
+_USUAL = {float, int, bool, str, type(None)}
 
 
 class BuiltIn(Optimizer):
     _kind: Any
     _settings: dict[str, Any]  # the engine's, with their defaults
     _shown: Any = None
+    _is_on_loan = False  # whether only `state_dict` has shown it, so that it can be hidden once that is dropped
 
     @functools.cached_property
     def _engine(self) -> Any:
         engine: Any = object.__new__(self._kind)
         engine.defaults, engine.state = self._settings, {}
+        engine._decoupled = False  # each group says, since AdamW's may turn it off
         return engine
 
     def _check_settings(self, group: dict[str, Any]) -> None:
@@ -56,9 +60,11 @@ class BuiltIn(Optimizer):
                 group["max_eval"] = self.defaults["max_eval"] = group["max_iter"] * 5 // 4
         if self._kind is optimizers.Muon and any(p.ndim != 2 for p in group["params"]):
             raise ValueError("Muon: trains only matrices; give the other parameters to another optimizer")
-        self._engine._check_settings(
-            self._settings | {name: unbox(group[name]) for name in group.keys() & self._settings}
-        )
+        self._engine._check_settings(self._settings | self._numbers(group))
+
+    def _numbers(self, group: dict[str, Any]) -> dict[str, Any]:
+        """A group with Python's numbers for those of the engine's settings that are tensors."""
+        return group | {name: _number(group[name]) for name in self._settings if type(group.get(name)) not in _USUAL}
 
     def _check_saved(self, group: dict[str, Any]) -> None:
         if lacking := self._settings.keys() - group.keys() - {"decoupled_weight_decay"}:  # which is a late addition
@@ -66,24 +72,29 @@ class BuiltIn(Optimizer):
 
     @property
     def state(self) -> Any:
-        self._shown = self._present_state()
+        if self._shown is None:
+            self._shown = self._written(defaultdict(dict))
+        self._is_on_loan = False
         return self._shown
 
     @state.setter
     def state(self, state: Any) -> None:
-        self._shown = state
+        self._shown, self._is_on_loan = state, False
 
-    def _present_state(self) -> Any:
-        return self._written(defaultdict(dict)) if self._shown is None else self._shown
+    def state_dict(self) -> dict[str, Any]:
+        is_on_loan = self._shown is None or self._is_on_loan
+        saved = super().state_dict()
+        self._is_on_loan = is_on_loan
+        return saved
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
         self._hide()
 
     def _hide(self) -> None:
         """For a state that no program holds yet."""
         self._take_shown()
-        self._shown = None
+        self._shown, self._is_on_loan = None, False
 
     def _take_shown(self) -> None:
         self._engine.state = {
@@ -119,21 +130,24 @@ class _Steps:
     @staticmethod
     @composite
     def step(optimizer: BuiltIn, *closure: Any) -> Any:
-        engine, climbing = optimizer._engine, []
+        engine, climbing = optimizer._engine, dict[int, Any]()
         engine.param_groups = groups = []
+        if optimizer._is_on_loan and _holders(optimizer._shown) <= _ALONE:
+            optimizer._hide()
         for group in optimizer.param_groups:
-            params, rate = [p._x for p in group["params"]], float(group["lr"])
+            params, group = [p._x for p in group["params"]], optimizer._numbers(group)
             if group.get("maximize"):
-                climbing += [x.grad for x in set(params) if x.grad is not None]
+                climbing |= {id(x.grad): x.grad for x in params if x.grad is not None}
             while len(set(params)) < len(params):  # one that is there twice is updated twice, one after the other
-                groups.append(group | {"params": (distinct := [*dict.fromkeys(params)]), "lr": rate})
+                groups.append(group | {"params": (distinct := [*dict.fromkeys(params)])})
                 params = [*(Counter(params) - Counter(distinct)).elements()]
-            groups.append(group | {"params": params, "lr": rate})
+            group["params"] = params
+            groups.append(group)
         if optimizer._shown is None and not climbing:
             return engine.step(*closure)
 
         def turn() -> None:
-            for grad in climbing:
+            for grad in climbing.values():
                 np.negative(grad, out=grad)
 
         if optimizer._shown is not None:
@@ -144,6 +158,19 @@ class _Steps:
         if optimizer._shown is not None:
             optimizer._written(optimizer._shown)
         return loss
+
+
+def _holders(state: dict[Any, Any]) -> int:
+    return max(map(sys.getrefcount, state.values()), default=0)
+
+
+_ALONE = _holders({0: {}})
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return tuple(map(_number, value))
+    return value.item() if isinstance(value, Tensor | np.generic | np.ndarray) else value
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -8,8 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from ... import optimizers
 from ...core.interpreter import composite, mode
 from .._paths import missing
@@ -63,14 +61,13 @@ class Optimizer(optimizers.Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
             for p in group["params"]:
-                x = p._x
-                x.grad = None if set_to_none or x.grad is None else np.zeros_like(x.grad)
+                if set_to_none:
+                    p._x.grad = None
+                elif p.grad is not None:
+                    p.grad.detach_().zero_()
 
     def step(self, closure: Any = None) -> Any:
         raise NotImplementedError(f"{self._name} has no step method")
-
-    def _present_state(self) -> Any:
-        return self.state
 
     def state_dict(self) -> dict[str, Any]:
         """The parameters are numbered in order. The state's tensors are the optimizer's own, and no copies."""
@@ -78,7 +75,7 @@ class Optimizer(optimizers.Optimizer):
         for i, p in enumerate(self._parameters()):
             numbers.setdefault(id(p), i)
         return {
-            "state": {numbers[id(p)] if isinstance(p, Tensor) else p: own for p, own in self._present_state().items()},
+            "state": {numbers[id(p)] if isinstance(p, Tensor) else p: own for p, own in self.state.items()},
             "param_groups": [
                 group | {"params": [numbers[id(p)] for p in group["params"]]} for group in self.param_groups
             ],
@@ -103,7 +100,7 @@ class Optimizer(optimizers.Optimizer):
         """A subclass may know which settings it needs."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"defaults": self.defaults, "state": self._present_state(), "param_groups": self.param_groups}
+        return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():

@@ -16,6 +16,7 @@ from ._kinds import Restorer, Stripper, tensor_of
 from ._paths import alias
 from ._tables import enter
 from ._tensor import Size, lacks
+from ._vouching import VOUCHING
 
 _NOTE = "kaiten.torch"
 _MAKERS = pytorch.Makers(tensor_of, DTYPES.__getitem__, device, Size)
@@ -63,4 +64,4 @@ def load(
 
 enter(save, "save", method=False)
 enter(load, "load", method=False)
-alias("serialization", save=save, load=load)
+alias("serialization", save=save, load=load, **VOUCHING)

@@ -25,6 +25,7 @@ from ..formats.checkpoint import MOST_DEPTH
 from ._devices import device
 from ._dtypes import DTYPES, dtype
 from ._tensor import Size, Tensor, box
+from ._vouching import is_vouched_for
 from .nn.parameter import Parameter
 
 # Each kind's class, how it is made plain, and how it is made again.
@@ -175,7 +176,7 @@ class Restorer:
         if not _can_restore(cls := self.named(name, _MODELS)):
             raise ValueError(f"it names {name[:100]}, which is no class that can be restored")
         finish = getattr(cls, "__setstate__", None)
-        if finish and not self.trusts and not is_library(finish):
+        if finish and not (self.trusts or is_vouched_for(cls) or is_library(finish)):
             raise ValueError(f"it would run the __setstate__ of {name}; {_IF_TRUSTED}")
         result = self.made[number] = object.__new__(cls)
         state = {key: self.restored(item) for key, item in attributes.items()}
@@ -193,6 +194,6 @@ class Restorer:
         is_model = isinstance(thing, type) and issubclass(thing, _MODELS)
         if not is_model and not _is_own(thing):
             raise ValueError(f"it names {name[:100]}, which is a library's")
-        if not self.trusts and not (is_model and issubclass(thing, harmless)):  # type: ignore[arg-type]
+        if not (self.trusts or is_vouched_for(thing) or (is_model and issubclass(thing, harmless))):  # type: ignore[arg-type]
             raise ValueError(f"it holds {name}, which could be called; {_IF_TRUSTED}")
         return thing

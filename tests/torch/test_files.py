@@ -111,6 +111,22 @@ def test_the_programs_code_runs_only_for_a_trusted_file(tmp_path):
             torch.load(tmp_path / "m")
 
 
+def test_safe_globals_trust_only_what_they_list_and_only_meanwhile(tmp_path):
+    torch.save([Waking(), Settings(7)], tmp_path / "m")
+    with torch.serialization.safe_globals([Waking, nn.Linear]):
+        with torch.serialization.safe_globals([Waking, (Settings, "a.Settings")]):
+            model, settings = torch.load(tmp_path / "m")
+        assert (model.has_woken, settings) == (True, Settings(7))
+        assert torch.serialization.get_safe_globals() == [Waking, nn.Linear]
+        with pytest.raises(ValueError, match="Settings"):
+            torch.load(tmp_path / "m")
+    torch.serialization.add_safe_globals([json.dumps])
+    with pytest.raises(ValueError, match="a library's"):
+        torch.load(forged("json:dumps", {0: "named"}))
+    torch.serialization.clear_safe_globals()
+    assert torch.serialization.get_safe_globals() == []
+
+
 class Noted(nn.Module):
     calls = 0
 

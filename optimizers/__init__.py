@@ -7,6 +7,7 @@ from .adadelta import Adadelta
 from .adagrad import Adagrad
 from .adam import Adam, AdamW
 from .adam_relatives import Adamax, NAdam, RAdam
+from .asgd import ASGD
 from .averaging import AveragedModel, get_ema_avg_fn, update_bn
 from .base import Optimizer
 from .clipping import clip_grad_norm, clip_grad_value
@@ -16,10 +17,12 @@ from .lbfgs import LBFGS
 from .muon import Muon
 from .phases import SWALR, ConstantLR, CosineAnnealingWarmRestarts, LambdaLR, LinearLR, MultiplicativeLR, PolynomialLR
 from .rmsprop import RMSprop
+from .rprop import Rprop
 from .schedules import CosineAnnealingLR, ExponentialLR, LRScheduler, MultiStepLR, OneCycleLR, ReduceLROnPlateau, StepLR
 from .sgd import SGD
 
 __all__ = [
+    "ASGD",
     "LBFGS",
     "SGD",
     "SWALR",
@@ -48,6 +51,7 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "ReduceLROnPlateau",
+    "Rprop",
     "SequentialLR",
     "StepLR",
     "clip_grad_norm",

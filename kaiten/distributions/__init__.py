@@ -11,9 +11,11 @@ from . import constraints
 from .base import Distribution, Independent
 from .bounded import Beta, Exponential, Gamma, LogNormal, Uniform
 from .classes import Categorical, Multinomial, OneHotCategorical
-from .counts import Bernoulli, Binomial, Poisson
+from .counts import Bernoulli, Binomial, Geometric, Poisson
 from .divergences import kl_divergence, register_kl
-from .symmetric import Laplace, Normal, StudentT
+from .relaxed import OneHotCategoricalStraightThrough, RelaxedBernoulli, RelaxedOneHotCategorical
+from .symmetric import Cauchy, Laplace, Normal, StudentT
+from .tails import Gumbel, HalfCauchy, HalfNormal
 from .vectors import Dirichlet, MultivariateNormal
 
 __all__ = [
@@ -21,10 +23,15 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "Cauchy",
     "Dirichlet",
     "Distribution",
     "Exponential",
     "Gamma",
+    "Geometric",
+    "Gumbel",
+    "HalfCauchy",
+    "HalfNormal",
     "Independent",
     "Laplace",
     "LogNormal",
@@ -32,7 +39,10 @@ __all__ = [
     "MultivariateNormal",
     "Normal",
     "OneHotCategorical",
+    "OneHotCategoricalStraightThrough",
     "Poisson",
+    "RelaxedBernoulli",
+    "RelaxedOneHotCategorical",
     "StudentT",
     "Uniform",
     "constraints",

@@ -11,7 +11,7 @@ from .. import functions as F
 from .. import random
 from ..core.array import asarray
 from ..core.recording import no_grad
-from ..functions.densities import gammaln, log_choose, xlogy
+from ..functions.densities import gammaln, log_choose, refuse, xlogy
 from ..support.types import ArrayLike, Shape, Value
 from . import constraints
 from .base import Distribution, derived, of_a_value, spread
@@ -151,6 +151,43 @@ class Binomial(_OfTrials):
         if self._count is None and most != self.total_count.min():
             raise NotImplementedError("Binomial: cannot enumerate the support unless every total_count is the same")
         return every_value(most + 1, self._dtype or np.float64, self.batch_shape, expand)
+
+
+class Geometric(_OfTrials):
+    """Of the number of failures before the first success, as a float."""
+
+    arg_constraints = Bernoulli.arg_constraints
+    support, has_enumerate_support = constraints.nonnegative_integer, False
+
+    def __init__(self, probs: ArrayLike = None, logits: ArrayLike = None, validate_args: bool | None = None) -> None:
+        self._hold(validate_args, **self._one_of(probs=probs, logits=logits))
+        if self._validate_args and probs is not None:
+            refuse(self.probs <= 0, "Geometric: probs must be positive", self.probs)
+
+    @property
+    def mean(self) -> Value:
+        return 1 / self.probs - 1
+
+    @property
+    def mode(self) -> Value:
+        return asarray(np.zeros(self.batch_shape, self._dtype))
+
+    @property
+    def variance(self) -> Value:
+        return self.mean / self.probs
+
+    @no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Value:
+        waits = random.exponential(1, self._extended_shape(sample_shape), self._dtype)
+        return np.floor(waits / F.softplus(self.logits))
+
+    @of_a_value
+    def log_prob(self, value: Value) -> Value:
+        probs = self.probs
+        return value * np.log1p(-np.where((probs == 1) & (value == 0), 0, probs)) + np.log(probs)
+
+    def entropy(self) -> Value:
+        return F.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none") / self.probs
 
 
 class Poisson(Distribution):

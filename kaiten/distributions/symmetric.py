@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from .. import random
+from ..core.array import asarray
 from ..functions import densities
 from ..functions.densities import LOG_2, special
 from ..support.types import ArrayLike, Value
@@ -91,6 +93,36 @@ class Laplace(_Symmetric):
 
     def entropy(self) -> Value:
         return 1 + LOG_2 + np.log(self.scale)
+
+
+class Cauchy(_Symmetric):
+    """With a density that falls as `1 / (1 + ((x - loc) / scale) ** 2)`, too slowly for it to have a mean."""
+
+    @property
+    def mean(self) -> Value:
+        return asarray(np.full(self.batch_shape, np.nan, self._dtype))
+
+    @property
+    def variance(self) -> Value:
+        return asarray(np.full(self.batch_shape, np.inf, self._dtype))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Value:
+        return self.icdf(random.random(self._extended_shape(sample_shape), self._dtype))
+
+    @of_a_value
+    def log_prob(self, value: Value) -> Value:
+        return -np.log1p(self._standard(value) ** 2) - np.log(math.pi * self.scale)
+
+    @of_a_value
+    def cdf(self, value: Value) -> Value:
+        return np.arctan(self._standard(value)) / math.pi + 0.5
+
+    @of_a_chance
+    def icdf(self, value: Value) -> Value:
+        return self.loc + self.scale * np.tan(math.pi * (value - 0.5))
+
+    def entropy(self) -> Value:
+        return np.log(4 * math.pi * self.scale)
 
 
 class StudentT(_Symmetric):

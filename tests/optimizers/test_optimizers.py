@@ -25,6 +25,7 @@ OPTIMIZERS = [
         "RAdam(p, 0.1, (0.8, 0.9), 1e-3, 0.1)",
         "RAdam(p, 0.1, weight_decay=0.5, decoupled_weight_decay=True)",
     ],
+    *["Rprop(p)", "Rprop(p, 0.5, (0.3, 1.5), (0.1, 0.6))"],
     *["Adamax(p)", "Adamax(p, 0.1, (0.8, 0.9), 1e-3, 0.1)"],
 ]
 SCHEDULES = [

@@ -2,6 +2,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import kaiten.torch as torch
 from tests.torch.both import both_raise, run, same
@@ -11,6 +12,10 @@ CONTINUOUS = {
     "Normal(a, 2)": "r(4, 1, 3)",
     "Laplace(a, p)": "r(3)",
     "StudentT(p + 2, a)": "r(3)",
+    "Cauchy(a, p)": "r(3)",
+    "gumbel.Gumbel(a, p)": "r(3)",
+    "HalfNormal(a.exp())": "r(3).exp()",
+    "HalfCauchy(a.exp())": "r(3).exp()",
     "LogNormal(a, p)": "r(3).exp()",
     "Uniform(a - 9, 9 + b)": "r(3)",
     "Exponential(a.exp())": "r(3).exp()",
@@ -27,17 +32,27 @@ DISCRETE = {
     "Multinomial(4, logits=a)": "T([1., 1., 2.])",
     "Bernoulli(logits=a)": "T([0., 1., 1.])",
     "Binomial(5, a.sigmoid())": "T([0., 4., 1.])",
+    "Geometric(logits=a)": "T([0., 4., 1.])",
+    "Geometric(a.sigmoid())": "T([0., 4., 1.])",
+    "OneHotCategoricalStraightThrough(logits=a)": "T([0., 1., 0.])",
     "Poisson(a.exp())": "T([0., 4., 1.])",
 }
 COMPOSED = {
     "MixtureSameFamily(D.Categorical(logits=b + a), D.Normal(a, p))": "r(5, 2)",
     "MixtureSameFamily(D.Categorical(p[:2]), D.Independent(D.Normal(a, p), 1))": "r(5, 3)",
     "TransformedDistribution(D.Normal(a, p), D.TanhTransform(cache_size=1))": "r(3).tanh()",
+    "TransformedDistribution(D.Normal(a, p), D.SoftplusTransform())": "r(3).exp()",
     "TransformedDistribution(D.Normal(b, 1), [D.AffineTransform(a, p, 1), D.ExpTransform()])": "r(3).exp()",
     "TransformedDistribution(D.Uniform(0, 1), [D.SigmoidTransform().inv, D.AffineTransform(a, -2)])": "r(2, 3)",
     "TransformedDistribution(D.Normal(a, p), D.ComposeTransform([D.ExpTransform(), D.ExpTransform()]))": "b + 6",
 }
-EVERY = CONTINUOUS | DISCRETE | COMPOSED
+RELAXED = {
+    "RelaxedBernoulli(T(0.7), logits=a)": "r(3).sigmoid()",
+    "RelaxedBernoulli(p, a.sigmoid())": "r(3).sigmoid()",
+    "RelaxedOneHotCategorical(T([0.7]), logits=a)": "r(3).softmax(0)",
+    "RelaxedOneHotCategorical(p[0], a.exp())": "r(4, 1, 3).softmax(2)",
+}
+EVERY = CONTINUOUS | DISCRETE | COMPOSED | RELAXED
 
 
 @pytest.mark.parametrize("made", EVERY)
@@ -55,6 +70,23 @@ def test_densities_gradients_and_the_form_of_draws(made):
 def test_moments_and_expansion(made):
     entropy = "" if "Poisson" in made else "d.entropy()"
     same(f"{START}d = D.{made}; d.mean, d.stddev, d.expand([4, *d.batch_shape]).variance, {entropy}", 2e-4)
+
+
+@pytest.mark.parametrize("made", ["Cauchy(a, p)", "Gumbel(a, p)", "HalfNormal(p)", "HalfCauchy(p)"])
+def test_quantiles_and_that_draws_follow_them(made):
+    same(f"{START}d = D.{made}; d.cdf(r(3).exp()), d.icdf(r(3).sigmoid()), d.mode", 1e-4)
+    torch.manual_seed(0)
+    d = run(torch, f"{START}D.{made}")
+    assert stats.kstest(d.cdf(d.sample((2000,))).detach().numpy().ravel(), "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("made", [*RELAXED, "Geometric(logits=a)", "OneHotCategoricalStraightThrough(logits=a)"])
+def test_draws_have_the_mean_of_pytorchs(made):
+    same(f"torch.manual_seed(0); {START}D.{made}.sample((50_000,)).mean(0)", 0.03)
+
+
+def test_a_straight_through_draw_has_the_gradient_of_its_chances():
+    same(f"{START}(D.OneHotCategoricalStraightThrough(logits=a).rsample((4,)) * r(3)).sum().backward(); a.grad")
 
 
 @pytest.mark.parametrize("made", [*COMPOSED][:2])
@@ -103,7 +135,14 @@ def test_as_in_pytorch(lines):
 @pytest.mark.parametrize(
     "lines",
     [
-        *("D.Normal(0, -1)", "D.Categorical()", "D.Categorical(T([1., float('nan')]))", "D.Poisson(p).rsample()"),
+        *(
+            "D.Geometric(0.)",
+            "D.HalfNormal(1).log_prob(T(-1.))",
+            "D.Normal(0, -1)",
+            "D.Categorical()",
+            "D.Categorical(T([1., float('nan')]))",
+            "D.Poisson(p).rsample()",
+        ),
         *("D.Bernoulli(0.5).log_prob(T(0.5))", "D.kl_divergence(D.Poisson(p), D.Normal(0, 1))", "D.Normal(0, 1).probs"),
     ],
 )

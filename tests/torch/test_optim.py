@@ -36,6 +36,7 @@ OPTIMIZERS = [
     "AdamW([{'params': w, 'lr': 0.2, 'mine': 'x'}, {'params': [b], 'weight_decay': 0}], fused=False)",
     "AdamW([('w', w), ('b', b)])",
     *(f"{name}(P, weight_decay=0.1)" for name in ("Adadelta", "Adagrad", "Adamax", "NAdam", "RAdam", "RMSprop")),
+    *("Rprop(P)", "Rprop(P, 0.5, (0.3, 1.5), (0.1, 0.6), maximize=True)", "ASGD(P)", "ASGD(P, 0.01, 0.5, 0.6, 1, 0.1)"),
     "LBFGS(P, 0.1, max_iter=3)",
 ]
 
@@ -53,7 +54,7 @@ def test_an_optimizer_steps_prints_and_resumes_as_pytorchs_does(optimizer):
         len(again.state)
         losses + train(again, 2), w, b, w.grad, repr(o), again.param_groups[0]["params"][0] is w
     """
-    check(lines, 1e-6 if "NAdam" in optimizer else 1e-9)  # PyTorch keeps its product of momenta in float32
+    check(lines, 1e-6 if optimizer.startswith(("NAdam", "ASGD")) else 1e-9)  # PyTorch keeps their factors in float32
 
 
 def test_steps_are_fast_again_once_a_checkpoint_is_dropped():
@@ -62,6 +63,10 @@ def test_steps_are_fast_again_once_a_checkpoint_is_dropped():
     optimizer.state_dict()
     optimizer.step()
     assert optimizer._shown is None
+
+
+def test_asgd_keeps_the_mean_of_its_later_steps():
+    check('o = O.ASGD([w, b], t0=1); train(o, 6); o.state[w]["ax"], w', 1e-6)
 
 
 def test_muon_is_kaitens():

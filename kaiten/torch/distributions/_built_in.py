@@ -72,7 +72,7 @@ def _mirrored(kind: Any) -> type:
         given = {name: x for name, x in [*bound.arguments.items()][1:] if x is not None}
         names = [name for name in given if name in kind.arg_constraints]
         arrays: list[NdArray] = [as_float(x._x) for x in as_tensors(*[given[name] for name in names])]
-        self._hold_inner(kind(**{"validate_args": self._validate_args} | given | dict(zip(names, arrays))))
+        self._hold_inner(kind(**{"validate_args": self._validate_args} | unbox(given) | dict(zip(names, arrays))))
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
     members = {name: getattr(kind, name) for name in ("has_rsample", "has_enumerate_support")}

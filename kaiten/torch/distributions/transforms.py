@@ -138,6 +138,10 @@ SigmoidTransform = _elementwise(
 TanhTransform = _elementwise(
     "TanhTransform", lambda x: x.tanh(), lambda y: y.atanh(), lambda x: _of_sigmoid(2 * x) + math.log(4)
 )
+SoftplusTransform = _elementwise(
+    "SoftplusTransform", functional.softplus, lambda y: y + (-(-y).expm1()).log(), functional.logsigmoid
+)
 
 __all__ = ["AffineTransform", "ComposeTransform", "ExpTransform", "SigmoidTransform", "TanhTransform", "Transform"]
+__all__ += ["SoftplusTransform"]
 __getattr__ = missing(__name__)

@@ -30,10 +30,10 @@ _KEYWORDS: dict[str, dict[str, Any]] = {  # those that PyTorch has and kaiten ha
     **dict.fromkeys(["SGD", "Adagrad"], _COMMON | dict(fused=None)),
     "Adam": _CAPTURABLE | dict(fused=None, decoupled_weight_decay=False),
     "AdamW": _CAPTURABLE | dict(fused=None),
-    **dict.fromkeys(["Adadelta", "Adamax", "NAdam", "RAdam", "RMSprop"], _CAPTURABLE),
+    **dict.fromkeys(["ASGD", "Adadelta", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop"], _CAPTURABLE),
     **dict.fromkeys(["LBFGS", "Muon"], {}),  # noqa: RUF024
 }
-_NUMBERS = {"step": int, "mu_product": float}  # tensors of one element in PyTorch
+_NUMBERS = {"step": int, "mu_product": float, "eta": float, "mu": float}  # tensors of one element in PyTorch
 _USUAL = {float, int, bool, str, type(None)}
 
 

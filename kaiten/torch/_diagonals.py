@@ -11,7 +11,7 @@ from ..core.array import NdArray, asarray
 from ..functions._ops import assigned
 from ._dtypes import default_float
 from ._joining import _alike
-from ._shapes import _contiguous, _movedim, reshaped
+from ._shapes import _movedim, in_rows, reshaped
 from ._sizes import axes
 from ._tables import enter, mirror, offer
 from ._tensor import Tensor, fresh, unbox
@@ -52,7 +52,7 @@ def _diagonal(input: NdArray, offset: int = 0, dim1: int = 0, dim2: int = 1) -> 
 def _diag_embed(input: NdArray, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
     *batch, length = input.shape
     blank = asarray(np.zeros((*batch, *[length + abs(offset)] * 2), input.dtype))
-    return _contiguous(_movedim(assigned(blank, _key(length, offset), input), (-2, -1), (dim1, dim2)))
+    return in_rows(_movedim(assigned(blank, _key(length, offset), input), (-2, -1), (dim1, dim2)))
 
 
 @offer()

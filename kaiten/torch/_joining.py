@@ -11,9 +11,10 @@ import numpy as np
 
 from ..core.access import unwrap
 from ..core.array import NdArray, asarray, plain
+from ..core.interpreter import mode
 from ..functions._ops import BroadcastTo
 from ._dtypes import promote_types
-from ._shapes import _contiguous, _expand, reshaped
+from ._shapes import _expand, in_rows, reshaped
 from ._sizes import along, axes, axis, sizes
 from ._tables import enter, mirror, offer
 from ._tensor import fresh
@@ -38,7 +39,7 @@ def _cat(tensors: Sequence[NdArray], dim: int = 0) -> Any:
     if parts and not parts[0].ndim:
         raise RuntimeError("cat: a tensor with no dimensions cannot be joined; use stack")
     joined: Any = np.concatenate(parts, axis("cat", dim, parts[0].ndim)) if parts else np.concatenate(alike)
-    return joined if joined.ndim > 3 else _contiguous(joined)  # images that are channels-last stay so, as in PyTorch
+    return joined if joined.ndim > 3 else in_rows(joined)  # images that are channels-last stay so, as in PyTorch
 
 
 @offer(method=False)
@@ -139,7 +140,9 @@ def _unbind(input: NdArray, dim: int = 0) -> tuple[NdArray, ...]:
 def _spread(x: NdArray, before: Sequence[int], after: Sequence[int]) -> NdArray:
     """A copy of `x`, with each dimension repeated `before` times as a whole, and `after` times element by element."""
     triples = [*zip(before, x.shape, after, strict=True)]
-    wide = [(count, count if k == 1 else 1) for triple in triples for k, count in enumerate(triple) if count != 1]
+    wide = [(count, count if k == 1 else 1) for triple in triples for k, count in enumerate(triple)]
+    if not mode.get().follows_values:  # an export needs the same steps at every size
+        wide = [pair for pair in wide if pair[0] != 1]
     spread = BroadcastTo(tuple(n for n, _ in wide))(reshaped(x, tuple(n for _, n in wide)))
     return reshaped(spread.copy(), tuple(a * n * b for a, n, b in triples))
 
@@ -165,7 +168,7 @@ def _repeat_interleave(input: Any, repeats: Any = None, dim: int | None = None, 
     x = reshaped(input, (-1,)) if dim is None else input
     length, dim = _length("repeat_interleave", x, dim or 0)
     if isinstance(repeats, NdArray):
-        y = _contiguous(x[along(dim, np.repeat(np.arange(length), repeats.data))])
+        y = in_rows(x[along(dim, np.repeat(np.arange(length), repeats.data))])
     else:
         y = _spread(x, [1] * x.ndim, [repeats if k == dim else 1 for k in range(x.ndim)])
     if output_size not in (None, y.shape[dim]):

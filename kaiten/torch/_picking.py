@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..core.array import NdArray, asarray
+from ..core.interpreter import mode
 from ..core.peeking import constant
 from ..functions._ops import added, assigned
 from ..functions.densities import refuse
 from ._dtypes import promoted
-from ._shapes import _contiguous, _expand, reshaped
+from ._shapes import _expand, in_rows, reshaped
 from ._sizes import along, axis, sizes
 from ._tables import enter, mirror, offer, reraise
 from ._tensor import Tensor, box, lacks, unbox
@@ -38,6 +39,8 @@ def _mask(op: str, mask: Any) -> NdArray:
 def _checked(op: str, index: Any, length: int) -> NdArray:
     if not isinstance(index, NdArray) or (index.dtype.kind != "i" and index.size):
         raise RuntimeError(f"{op}: the index must be a tensor of int64, got {getattr(index, 'dtype', type(index))}")
+    if index.size and mode.get().follows_values:  # a check has no ONNX form, so the look-up itself must fail
+        return np.where(index < 0, length, asarray(index, np.int64))  # type: ignore[return-value]
     refuse((index < 0) | (index >= length), f"{op}: an index is out of range for a dimension of size {length}", index)
     return index if index.size else index.astype(np.int64)
 
@@ -80,7 +83,7 @@ def _gather(input: NdArray, dim: int, index: NdArray, *, sparse_grad: bool = Fal
 @offer()
 def _index_select(input: NdArray, dim: int, index: NdArray) -> NdArray:
     key = _slices("index_select", x := _solid(input), dim, index)
-    return _like(_contiguous(x[key[0] if len(key) == 1 else key]), input)
+    return _like(in_rows(x[key[0] if len(key) == 1 else key]), input)
 
 
 @offer()

@@ -23,6 +23,11 @@ def reshaped(x: NdArray, shape: tuple[int, ...]) -> NdArray:
     return Reshape(shape)(as_scalar(x, False))  # or there could be no view of a sum
 
 
+def in_rows(result: NdArray) -> NdArray:
+    """A new array in PyTorch's layout, so that `reshape` gives a view of it. A trace knows no layouts."""
+    return result if unwrap(result).flags.c_contiguous or mode.get().follows_values else result.copy()
+
+
 @offer()
 def _reshape(input: NdArray, *given: Any, shape: Any = None) -> NdArray:
     shape = sizes(*given) if shape is None else sizes(shape)

@@ -10,7 +10,7 @@ from ..core.access import has_views, unwrap
 from ..core.array import NdArray, asarray
 from ..core.interpreter import mode
 from ..core.views import is_detached
-from ._shapes import _contiguous
+from ._shapes import in_rows
 from ._tables import enter, reraise
 from ._tensor import Tensor, box, unbox
 from ._writing import assign
@@ -67,7 +67,7 @@ def __getitem__(self: Tensor, key: Any) -> Any:
     first, second = _keys(key, unwrap(x).ndim)
     picked = box((x if first is None else x[first])[second])
     if not has_views(picked._x):  # NumPy lays the indexed axes out first
-        picked._x = _contiguous(picked._x)
+        picked._x = in_rows(picked._x)
     elif is_detached(x) and first is None:
         picked._origin = self, second, picked._x
     return picked

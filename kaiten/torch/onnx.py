@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -58,6 +59,10 @@ def export(
     given = args if isinstance(args, tuple) else (args,), kwargs or {}
     inputs = _by_name(input_names or (), "input", [x for x in trees.leaves(given) if hasattr(x, "shape")])
     formats.onnx.export(_Named(model, given, output_names or ()), f, inputs, free_axes=bool(dynamic_axes))
+    for given_input in onnx.load(f).graph.input if dynamic_axes else ():
+        dims = given_input.type.tensor_type.shape.dim
+        if fixed := [axis for axis in dynamic_axes.get(given_input.name, ()) if not dims[axis].dim_param]:
+            warnings.warn(f"export: the axes {fixed} of {given_input.name} keep the example's length", stacklevel=2)
     if opset_version is not None:
         try:
             onnx.save(onnx.version_converter.convert_version(onnx.load(f), opset_version), f)

@@ -101,6 +101,44 @@ def test_onnx(case, tmp_path):
         close(torch.from_numpy(y), model.eval()(x[:3]))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x.gather(1, x.argmax(1, keepdim=True)),
+        lambda x: x.index_select(1, torch.tensor([0, 2])),
+        lambda x: x.repeat(1, 2).repeat_interleave(2, 1),
+        lambda x: torch.cat([x.t(), x.t()]),
+    ],
+)
+def test_onnx_keeps_the_batch_free(f, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    torch.onnx.export(f, torch.randn(2, 3), tmp_path / "m", input_names=["x"], dynamic_axes={"x": [0]})
+    (y,) = runtime.InferenceSession(tmp_path / "m").run(None, {"x": (x := torch.randn(5, 3)).numpy()})
+    close(torch.from_numpy(y), f(x))
+
+
+def test_onnx_says_if_an_axis_cannot_be_free(tmp_path):
+    pytest.importorskip("onnx")
+    with pytest.warns(UserWarning, match=r"axes \[1\] of x keep"):
+        torch.onnx.export(nn.Linear(3, 1), torch.ones(2, 3), tmp_path / "m", input_names=["x"], dynamic_axes={"x": [1]})
+
+
+@pytest.mark.parametrize("bad", [-1, 3])
+@pytest.mark.parametrize("name", ["gather", "index_select", "scatter", "scatter_add", "index_add", "index_copy"])
+def test_a_transform_still_refuses_an_index_out_of_range(name, bad):
+    def f(x, index):
+        return getattr(x, name)(0, index, *[] if name in ("gather", "index_select") else [x[:1]]).sum()
+
+    x, fast = torch.ones(3, requires_grad=True), torch.compile(f)
+    for _ in range(3):
+        fast(x, torch.tensor([1]))
+    with pytest.raises((RuntimeError, IndexError)):
+        fast(x, torch.tensor([bad]))
+    with pytest.raises((RuntimeError, IndexError)):
+        torch.vmap(f)(torch.ones(2, 3), torch.tensor([[bad], [0]]))
+
+
 @pytest.fixture
 def strict():
     """A compiled function that runs eagerly warns."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import abc
 import argparse
 import collections
+import functools
 import pathlib
 import sys
 import types
@@ -18,14 +19,16 @@ from typing import Any, Generic
 
 import numpy as np
 
-from .. import data, nn, optimizers
+from .. import data, distributions, nn, optimizers
 from ..compiler.trust import installed_package, is_library, is_native
 from ..core.array import NdArray, asarray
 from ..formats.checkpoint import MOST_DEPTH
 from ._devices import device
 from ._dtypes import DTYPES, dtype
-from ._tensor import Size, Tensor, box
+from ._tensor import Size, Tensor, box, unbox
 from ._vouching import is_vouched_for
+from .autograd import Function
+from .distributions import Transform
 from .nn.parameter import Parameter
 
 # Each kind's class, how it is made plain, and how it is made again.
@@ -39,11 +42,22 @@ _SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "Path": (pathlib.PurePath, str, pathlib.Path),
     "dtype": (dtype, lambda x: str(x).removeprefix("torch."), DTYPES.__getitem__),
+    "numpy_dtype": (np.dtype, str, lambda name: np.dtype(unbox(DTYPES[name]))),
     "device": (device, str, device),
     "Namespace": (argparse.Namespace, vars, lambda names: argparse.Namespace(**names)),
     "SimpleNamespace": (types.SimpleNamespace, vars, lambda names: types.SimpleNamespace(**names)),
 }
-_MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler, data.Dataset
+_MODELS = nn.Module, optimizers.Optimizer, optimizers.LRScheduler, data.Dataset, distributions.Distribution, Transform
+# The same for a function that is bound to arguments, which only a trusted file may hold.
+_BOUND: dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]] = {
+    "method": (types.MethodType, lambda f: [f.__func__, f.__self__], types.MethodType),
+    "partial": (
+        functools.partial,
+        lambda f: [f.func, f.args, f.keywords],
+        lambda func, args, keywords: functools.partial(func, *tuple.__iter__(args), **keywords),  # never a range
+    ),
+}
+_ACTIVATIONS = "relu sigmoid tanh softmax log_softmax sin cos exp log abs sign square sqrt erf atan mean sum flatten"
 _EMPTY_BASES = object, Generic, abc.ABC
 _WAY_OUT = "save state_dict(), and plain values"
 _IF_TRUSTED = "pass weights_only=False if you trust the file"
@@ -58,7 +72,8 @@ def _functions() -> dict[str, Any]:
     from .nn import functional
 
     named = {f"F.{name}": f for name, f in vars(functional).items() if name in functional.__all__}
-    return named | {name: getattr(Tensor, name) for name in ("relu", "sigmoid", "tanh", "softmax", "sin", "exp")}
+    named["Function.apply"] = vars(Function)["apply"].__func__
+    return named | {name: getattr(Tensor, name) for name in _ACTIVATIONS.split()}
 
 
 def _is_own(thing: Any) -> bool:
@@ -118,7 +133,7 @@ class Stripper:
             return "ndarray" if isinstance(value, np.ndarray) else "NdArray", value
         if isinstance(value, Mapping) and not all(isinstance(key, str | int) for key in value):
             return "pairs", list(value.items())
-        for kind, (base, simplify, _) in _SIMPLE.items():
+        for kind, (base, simplify, _) in (_SIMPLE | _BOUND).items():
             if isinstance(value, base):
                 return kind, simplify(value)
         if isinstance(value, collections.defaultdict) and value.default_factory in (dict, list, int, float):
@@ -127,6 +142,10 @@ class Stripper:
             return "", value
         if isinstance(value, types.FunctionType | type):
             return "named", self.name_of(value)
+        if isinstance(value, distributions.Distribution) and any(
+            isinstance(x, NdArray) and x.requires_grad for x in vars(value).values()
+        ):
+            raise TypeError(f"save: a {cls.__name__} would lose its ties to the parameters that it is of; {_WAY_OUT}")
         if not _can_restore(cls) or not isinstance(state := value.__getstate__() or {}, dict):
             raise TypeError(f"save: cannot write a {cls.__name__} without pickling it; {_WAY_OUT}")
         self.seen[id(value)] = number, value
@@ -168,6 +187,10 @@ class Restorer:
             return dict(value)
         if kind == "defaultdict":
             return collections.defaultdict(dict(dict=dict, list=list, int=int, float=float)[detail], {**value})
+        if kind in _BOUND and type(value) is list:
+            if not self.trusts:
+                raise ValueError(f"it holds a {kind}, which could be called; {_IF_TRUSTED}")
+            return _BOUND[kind][2](*value)
         if kind == "named":
             return self.named(value, nn.Module)
         return _SIMPLE[kind][2](value)

@@ -1,5 +1,6 @@
 import argparse
 import dataclasses
+import functools
 import io
 import json
 import pathlib
@@ -87,6 +88,43 @@ def test_a_whole_model_comes_back_with_its_ties(tmp_path):
     loaded(x).sum().backward()
     optimizer.step()
     assert loaded(x).tolist() != model(x).tolist()
+
+
+class Doubled(torch.autograd.Function):
+    forward = backward = staticmethod(lambda ctx, x: 2 * x)
+
+
+class Flow(nn.Module):
+    def __init__(self):
+        super().__init__()
+        D = torch.distributions
+        base = D.Independent(D.Normal(torch.zeros(2), 2.0), 1)
+        self.priors = [D.MultivariateNormal(torch.ones(2), torch.eye(2)), base]
+        self.priors.append(D.TransformedDistribution(base, [D.AffineTransform(1, 3)]))
+        self.steps = [Doubled.apply, self.shifted, functools.partial(nn.functional.elu, alpha=2.0), torch.cos]
+        self.shift = nn.Parameter(torch.ones(2))
+
+    def shifted(self, x):
+        return x + self.shift
+
+    def forward(self, x):
+        x = functools.reduce(lambda x, step: step(x), self.steps, x)
+        return sum(prior.log_prob(x) for prior in self.priors)
+
+
+def test_a_model_comes_back_with_its_distributions_and_bound_functions(tmp_path):
+    torch.save(model := Flow(), tmp_path / "m")
+    loaded, x = torch.load(tmp_path / "m", weights_only=False), torch.tensor([-3.0, 1.0])
+    for each in model, loaded:
+        each(x).backward()
+    assert (loaded(x).item(), loaded.shift.grad.tolist()) == (model(x).item(), model.shift.grad.tolist())
+    with pytest.raises(ValueError, match="weights_only=False"):
+        torch.load(forged([1, 2], {0: "method"}))
+    with pytest.raises(TypeError, match="would lose its ties"):
+        torch.save(torch.distributions.Normal(model.shift, 1), tmp_path / "m")
+    for value in json.JSONDecoder().decode, functools.partial(json.dumps, 1), model.shift.numpy:
+        with pytest.raises(TypeError, match="save state_dict"):
+            torch.save(value, tmp_path / "m")
 
 
 def test_a_tensor_that_is_saved_twice_comes_back_once(tmp_path):

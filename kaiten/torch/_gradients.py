@@ -97,6 +97,7 @@ for _name, _property in dict(
     requires_grad=property(lambda self: self._x.requires_grad, requires_grad_),  # type: ignore[arg-type]
     is_leaf=property(_is_leaf),
     grad=property(_grad, _set_grad, lambda self: _set_grad(self, None)),
+    _grad=property(_grad, _set_grad),
     grad_fn=property(lambda self: None if _is_leaf(self) else node_of(maker(self._x))),
     data=property(lambda self: box(self._x.detach()), _set_data),
     retains_grad=False,

@@ -109,6 +109,11 @@ class GradScaler:
         pass
 
 
+def _without_autocast(function: Any = None, *, device_type: str = "cuda", cast_inputs: Any = None) -> Any:
+    """`custom_fwd` and `custom_bwd`, which act only where autocast is on."""
+    return _without_autocast if function is None else function
+
+
 class _CudaAutocast(autocast):
     def __init__(self, enabled: bool = True, dtype: Any = None, cache_enabled: Any = None) -> None:
         pass
@@ -162,8 +167,14 @@ alias("xpu mps", **_ACCELERATOR)
 alias("accelerator", **_ACCELERATOR, **_answering(None, "current_accelerator"))
 alias("cuda", **_ACCELERATOR, **tensor_types("torch.cuda"), get_rng_state_all=list, OutOfMemoryError=OutOfMemoryError)
 alias("cpu", is_available=lambda: True, device_count=lambda: 1, **_answering(None, "synchronize"))
-alias("amp amp.autocast_mode amp.grad_scaler", autocast=autocast, GradScaler=GradScaler)
-alias("cuda.amp cuda.amp.autocast_mode cuda.amp.grad_scaler", autocast=_CudaAutocast, GradScaler=_CudaGradScaler)
+_CUSTOM = dict.fromkeys(["custom_fwd", "custom_bwd"], _without_autocast)
+alias("amp amp.autocast_mode amp.grad_scaler", autocast=autocast, GradScaler=GradScaler, **_CUSTOM)
+alias(
+    "cuda.amp cuda.amp.autocast_mode cuda.amp.grad_scaler",
+    autocast=_CudaAutocast,
+    GradScaler=_CudaGradScaler,
+    **_CUSTOM,
+)
 alias("backends")
 alias("backends.mps backends.mkl backends.mkldnn backends.openmp", **_ABSENT)
 alias(

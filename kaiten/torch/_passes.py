@@ -19,8 +19,8 @@ from ..guards.debugging import debug
 from ..support.trees import leaves
 from ._accumulated import add_gradient, adding_in_place
 from ._modes import is_anomaly_enabled
-from ._tables import Error, reraise
-from ._tensor import Tensor, box, lacks
+from ._tables import FUNCTIONS, Error, reraise
+from ._tensor import Tensor, box
 
 T = TypeVar("T")
 
@@ -148,7 +148,13 @@ def grad(
     materialize_grads: bool = False,
 ) -> Any:
     if is_grads_batched:
-        lacks("is_grads_batched; use torch.func.vjp under torch.vmap")
+        rows = zip(*_listed(grad_outputs), strict=True)
+        each = [
+            grad(outputs, _listed(inputs), row, True, create_graph, True, allow_unused, False, materialize_grads)
+            for row in rows
+        ]
+        stacks = [None if parts[0] is None else FUNCTIONS["stack"](parts) for parts in zip(*each)]
+        return dict(zip(inputs, stacks)) if isinstance(inputs, dict) else tuple(stacks)
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True needs allow_unused to be True or left out")
     ys, xs = _tracked("grad", "outputs", outputs), _tracked("grad", "inputs", inputs)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._dtypes import default_float, dtype_of
 from ._tables import enter
+from ._tensor import Tensor
 
 _PROFILES: dict[str, dict[str, Any]] = dict(
     default=dict(precision=4, threshold=1000, edgeitems=3, linewidth=80),
@@ -88,5 +89,13 @@ def __repr__(self: Any) -> str:
     return text + ")"
 
 
+def typename(obj: Any, /) -> str:
+    if isinstance(obj, Tensor):
+        return obj.type()  # type: ignore[no-any-return]
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    return f"{named.__module__}.{named.__qualname__}".removeprefix("builtins.")
+
+
+enter(typename, "typename", method=False)
 enter(__repr__, "__repr__", function=False)
 enter(set_printoptions, "set_printoptions", method=False)

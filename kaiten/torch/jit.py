@@ -25,8 +25,11 @@ def ignore(drop: Any = False) -> Any:
     return drop if callable(drop) else script
 
 
-def trace(func: Any, example_inputs: Any) -> Any:
-    """`func`, once it has run on the examples. Unlike a trace, it goes on following its branches and its mode."""
+def trace(func: Any, example_inputs: Any, *, check_trace: bool = True, strict: bool = True) -> Any:
+    """`func`, once it has run on the examples. Unlike a trace, it goes on following its branches and its mode.
+
+    So there is nothing for the two checks to find.
+    """
     func(*(example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]))
     return func
 

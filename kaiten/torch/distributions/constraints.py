@@ -35,6 +35,18 @@ def integer_interval(lower_bound: Any, upper_bound: Any) -> Constraint:
     return Mirrored(_own.integer_interval(unbox(lower_bound), unbox(upper_bound)))
 
 
+def greater_than(lower_bound: Any) -> Constraint:
+    return Mirrored(_own.Constraint(f"above {lower_bound}", lambda x: x > unbox(lower_bound)))
+
+
+def greater_than_eq(lower_bound: Any) -> Constraint:
+    return Mirrored(_own.Constraint(f"{lower_bound} or more", lambda x: x >= unbox(lower_bound)))
+
+
+def less_than(upper_bound: Any) -> Constraint:
+    return Mirrored(_own.Constraint(f"below {upper_bound}", lambda x: x < unbox(upper_bound)))
+
+
 def independent(base_constraint: Any, reinterpreted_batch_ndims: int) -> Constraint:
     base = base_constraint
     inner = _own.Constraint(repr(base), lambda x: unbox(base.check(box(x))), base.event_dim, base.is_discrete)
@@ -42,5 +54,5 @@ def independent(base_constraint: Any, reinterpreted_batch_ndims: int) -> Constra
 
 
 globals().update({name: Mirrored(x) for name, x in vars(_own).items() if isinstance(x, _own.Constraint)})
-__all__ = _own.__all__
+__all__ = [*_own.__all__, "greater_than", "greater_than_eq", "less_than"]
 __getattr__ = missing(__name__)

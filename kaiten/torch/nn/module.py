@@ -188,6 +188,9 @@ class Module(Saving):
     def bfloat16(self) -> Self:
         return _floats_as(self, "bfloat16")
 
+    def share_memory(self) -> Self:
+        return self._apply(lambda t: t.share_memory_())
+
     def cpu(self) -> Self:
         return self
 

@@ -1,0 +1,33 @@
+"""Rarer lines of published programs, beside what PyTorch does with them."""
+
+import pytest
+
+from tests.torch.both import same
+
+START = "D, x, w, y = torch.distributions, r(3, 4), g(3, 4), T([0, 2, 1])\na = x[:, :3].relu().to_sparse()\n"
+LINES = """
+m = nn.BatchNorm1d(4); m.share_memory() is m, m.weight.is_shared(), m.running_mean.is_shared(), m(x), m.running_mean
+w.sum().backward(); v = g(3, 4); v._grad = w.grad; v._grad, v.grad
+nn.utils.stateless.functional_call(nn.Linear(4, 3, bias=False), {"weight": w}, x)
+torch.typename(x), torch.typename(y), torch.typename(1), torch.typename(nn.ReLU).endswith("ReLU")
+e = torch.quasirandom.SobolEngine(5); e.draw(3), e.fast_forward(2).draw(dtype=torch.double), e.reset().draw_base2(2)
+(torch.quasirandom.SobolEngine(2, True, 1).draw(8) * 8).long().sort(0).values
+torch.jit.trace(nn.ReLU(), x, check_trace=False, strict=False)(x)
+C = D.constraints; [c.check(y) for c in (C.greater_than(1), C.greater_than_eq(1), C.less_than(1))]
+U = D.utils; U.logits_to_probs(w), U.logits_to_probs(w, True), U.probs_to_logits(y / 2), U.probs_to_logits(y / 2, True)
+D.utils._standard_normal((2,), torch.double, x.device) * 0 == 0
+torch.autograd.grad((w * w).cumsum(0), [w], r(2, 3, 4), is_grads_batched=True)
+torch.autograd.grad([w.sin(), w.sum()], [w, g(2)], [r(2, 3, 4), r(2)], allow_unused=True, is_grads_batched=True)
+[(b.is_sparse, b.coalesce().indices(), b.coalesce().values()) for b in (a.t(), a.transpose(0, 1), a.double())]
+[(b.is_sparse, b.indices(), b.values()) for b in (a * 2, 2 * a, a / 2, -a, a.clone(), a.detach(), a.to(torch.double))]
+torch.sparse.sum(a), torch.sparse.sum(a, 1).to_dense(), torch.sparse.sum(a, dim=[0]).values(), a.to_sparse_coo() @ w
+torch.sparse.addmm(w, a, w, alpha=2), a.sparse_dim(), a.dense_dim()
+torch.sparse_coo_tensor([[0], [1]], [1.0], (2, 2), check_invariants=True, is_coalesced=True).to_dense()
+torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.half)(torch.sin)(w)
+"""
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("line", LINES.strip().splitlines())
+def test_as_in_pytorch(line):
+    same(START + line)

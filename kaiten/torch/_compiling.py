@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import types
 from typing import Any
 
 from ..compiler import compiling, trust
@@ -83,6 +84,10 @@ def compile(
     return OptimizedModule(model) if isinstance(model, Module) else compiling.compile(model)
 
 
+def _compile_in_place(self: Module, **options: Any) -> None:
+    vars(self)["forward"] = types.MethodType(compile(type(self).forward, **options), self)
+
+
 def _disable(fn: Any = None, recursive: bool = True) -> Any:
     """A compiled function that calls this one runs eagerly."""
     if fn is None:
@@ -96,6 +101,7 @@ def _disable(fn: Any = None, recursive: bool = True) -> Any:
     return eager
 
 
+Module.compile = _compile_in_place  # type: ignore[attr-defined]
 FUNCTIONS.update(compile=compile, vmap=vmap)
 alias(
     "compiler _dynamo", compile=compile, disable=_disable, is_compiling=lambda: False, OptimizedModule=OptimizedModule

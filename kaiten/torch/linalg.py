@@ -280,6 +280,28 @@ def _lu_solve(LU: Value, pivots: Value, B: Value, *, left: bool = True, adjoint:
 _give(lambda input, LU_data, LU_pivots: _lu_solve(LU_data, LU_pivots, input), old="lu_solve")
 
 
+def _old_lu(A: Value, pivot: bool = True, get_infos: bool = False) -> Any:
+    packed, pivots = _lu_factor(A, pivot=pivot)
+    is_zero = np.diagonal(packed.data, 0, -2, -1) == 0
+    infos = np.where(is_zero.any(-1), is_zero.argmax(-1) + 1, 0).astype(np.int32)
+    return (packed, pivots, infos) if get_infos else (packed, pivots)
+
+
+def _lu_unpack(LU_data: Value, LU_pivots: Value, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
+    *batch, height, width = LU_data.shape
+    rank, dtype, order = min(height, width), LU_data.dtype, np.tile(np.arange(height), (*batch, 1))
+    for place in np.ndindex(*batch):
+        for i, j in enumerate(np.asarray(LU_pivots)[place] - 1):  # LAPACK's record of which rows it swapped
+            order[place][[i, j]] = order[place][[j, i]]
+    lower, upper = np.tril(LU_data[..., :rank], -1) + np.eye(height, rank, dtype=dtype), np.triu(LU_data[..., :rank, :])
+    parts = zip((np.eye(height, dtype=dtype)[order].mT, lower, upper), (unpack_pivots, unpack_data, unpack_data))
+    return return_types.linalg_lu(*[x if is_wanted else np.zeros(0, dtype) for x, is_wanted in parts])
+
+
+_give(_old_lu, old="lu")
+enter(mirror(_lu_unpack), "lu_unpack", method=False)
+
+
 @_new()
 def _vander(x: Value, N: int | None = None) -> Any:
     x = np.atleast_1d(x if x.dtype.kind in "fc" else x.astype(np.int64))

@@ -1,7 +1,11 @@
 """Rarer lines of published programs, beside what PyTorch does with them."""
 
+import copy
+import io
+
 import pytest
 
+import kaiten.torch as torch
 from tests.torch.both import same
 
 START = "D, x, w, y = torch.distributions, r(3, 4), g(3, 4), T([0, 2, 1])\na = x[:, :3].relu().to_sparse()\n"
@@ -23,6 +27,8 @@ torch.autograd.grad([w.sin(), w.sum()], [w, g(2)], [r(2, 3, 4), r(2)], allow_unu
 torch.sparse.sum(a), torch.sparse.sum(a, 1).to_dense(), torch.sparse.sum(a, dim=[0]).values(), a.to_sparse_coo() @ w
 torch.sparse.addmm(w, a, w, alpha=2), a.sparse_dim(), a.dense_dim()
 torch.sparse_coo_tensor([[0], [1]], [1.0], (2, 2), check_invariants=True, is_coalesced=True).to_dense()
+torch.lu_unpack(*w.lu()), torch.lu_unpack(*torch.lu(r(2, 4, 3))), torch.lu_unpack(*x.lu(), False), x.lu(get_infos=True)
+torch.autograd.grad((torch.lu_unpack(*w.lu()).U * x).sum(), w)
 torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.half)(torch.sin)(w)
 """
 
@@ -31,3 +37,15 @@ torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda"
 @pytest.mark.parametrize("line", LINES.strip().splitlines())
 def test_as_in_pytorch(line):
     same(START + line)
+
+
+def test_a_module_is_compiled_in_place():
+    model, x = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()), torch.ones(2)
+    eager = copy.deepcopy(model)
+    model.compile()
+    for each in model, eager, model, eager, model, eager:
+        each(x).sum().backward()
+        torch.optim.SGD(each.parameters(), 0.1).step()
+    torch.save(model, file := io.BytesIO())
+    for each in model, copy.deepcopy(model), torch.load(io.BytesIO(file.getvalue())):
+        torch.testing.assert_close((each(x), each.state_dict()), (eager(x), eager.state_dict()))

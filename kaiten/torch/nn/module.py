@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ... import nn
+from ...compiler.compiling import Compiled
 from ...core.array import NdArray
 from ...core.recording import no_grad
 from ...nn.module import _join, _once
@@ -57,6 +58,11 @@ class Module(Saving):
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
         unregister(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a module that was compiled in place is not compiled."""
+        is_compiled = isinstance(getattr(vars(self).get("forward"), "__func__", None), Compiled)
+        return {name: value for name, value in vars(self).items() if not (is_compiled and name == "forward")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -50,4 +50,5 @@ __all__ = ["Size", "Tensor", "device", "dtype", "e", "inf", "install", "nan", "n
 __getattr__ = _missing(__name__)
 globals().update(_TABLES)
 _alias("functional", __name__)
+_alias("_C", _LinAlgError=linalg.LinAlgError, _log_api_usage_once=lambda key: None, _get_tracing_state=lambda: None)
 _alias("types", __name__, Number=_Number, Device=device | str | None)

@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import Any, Final
 
 from ._paths import missing
-from .nn import Module as ScriptModule
+from .nn import Module
 
 __all__ = [
     "Final", "ScriptModule", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "script_method",
     "trace", "unused",
 ]  # fmt: skip
 __getattr__ = missing(__name__)
+
+
+class ScriptModule(Module):
+    """A base for a program's own. `script` returns a module as it is, and so as none of these."""
 
 
 def script(obj: Any) -> Any:

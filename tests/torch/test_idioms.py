@@ -29,6 +29,11 @@ torch.sparse.addmm(w, a, w, alpha=2), a.sparse_dim(), a.dense_dim()
 torch.sparse_coo_tensor([[0], [1]], [1.0], (2, 2), check_invariants=True, is_coalesced=True).to_dense()
 torch.lu_unpack(*w.lu()), torch.lu_unpack(*torch.lu(r(2, 4, 3))), torch.lu_unpack(*x.lu(), False), x.lu(get_infos=True)
 torch.autograd.grad((torch.lu_unpack(*w.lu()).U * x).sum(), w)
+[nn.modules.module._addindent(text, 2) for text in (repr(nn.Sequential(nn.ReLU())), "a")]
+m = nn.ParameterList([nn.ParameterList([x]), x[0], nn.ReLU()]); m.append(x); m[0][0], len(m), m.state_dict(), repr(m)
+m = nn.ParameterDict(dict(a=nn.PReLU(), b=x, c=x)); del m["c"]; [*m], m["a"](x), m.copy().state_dict(), repr(m)
+isinstance(nn.ReLU(), torch.jit.ScriptModule), torch._C._LinAlgError is torch.linalg.LinAlgError
+isinstance(nn.ReLU().register_forward_hook(print), torch.utils.hooks.RemovableHandle)
 torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.half)(torch.sin)(w)
 """
 

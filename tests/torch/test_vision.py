@@ -161,6 +161,25 @@ def test_a_resnet_is_kaitens_and_can_be_cut_up(name, tmp_path, monkeypatch):
     equal(body(torch.tensor(x)).flatten(1).detach(), model(torch.tensor(x)).detach().numpy())
 
 
+@pytest.mark.parametrize(
+    ("name", "count", "depth"), [("alexnet", 61_100_840, 13), ("vgg11_bn", 132_868_840, 29), ("vgg19", 143_667_240, 37)]
+)
+def test_a_stack_has_its_published_size(name, count, depth, monkeypatch):
+    linear, sizes = torch.nn.Linear, []
+
+    class Narrow(linear):
+        def __init__(self, before, after):
+            sizes.append((before + 1) * after)
+            super().__init__(2 if before == 4096 else before, 2)
+
+    monkeypatch.setattr(torch.nn, "Linear", Narrow)
+    model = getattr(models, name)().eval()
+    assert (sum(p.numel() for p in model.features.parameters()) + sum(sizes), len(model.features)) == (count, depth)
+    assert model(torch.ones(1, 3, 64, 64)).shape == (1, 2)
+    with pytest.raises(NotImplementedError, match="trained weights"):
+        getattr(models, name)(weights=models.VGG19_Weights.DEFAULT)
+
+
 def test_weights_that_do_not_fit_are_refused():
     with pytest.raises(ValueError, match="replace fc"):
         models.resnet18(pretrained=True, num_classes=2)

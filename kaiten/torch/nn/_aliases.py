@@ -35,6 +35,10 @@ def _ntuple(n: int) -> Callable[[Any], tuple[Any, ...]]:
     return lambda x: tuple(x) if isinstance(x, Iterable) else (x,) * n
 
 
+def _addindent(text: str, count: int, /) -> str:
+    return text.replace("\n", "\n" + " " * count)
+
+
 def make() -> None:
     nn = __package__
     files = "activation container distance flatten fold linear normalization padding pixelshuffle pooling rnn sparse"
@@ -49,7 +53,7 @@ def make() -> None:
         transformer=[_get_clones],
     ).items():
         alias(f"nn.modules.{name}", nn, **{each.__name__: each for each in classes})
-    alias("nn.modules.module", nn, _IncompatibleKeys=IncompatibleKeys)
+    alias("nn.modules.module", nn, _IncompatibleKeys=IncompatibleKeys, _addindent=_addindent)
     tuples = {name: _ntuple(n) for n, name in enumerate(["_single", "_pair", "_triple", "_quadruple"], 1)}
     alias("nn.modules.utils", _ntuple=_ntuple, **tuples)
     alias("nn.attention", SDPBackend=SDPBackend, sdpa_kernel=sdpa_kernel)

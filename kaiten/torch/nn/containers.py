@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 from .._tensor import Tensor
@@ -114,15 +114,23 @@ class ModuleList(_Listed):
 
 
 def _keep(holder: Module, name: str, value: Any) -> None:
-    """Any tensor that is put among parameters becomes one."""
+    """Any tensor that is put among parameters becomes one. A module stays a module."""
+    if isinstance(value, Module):
+        return register(holder, name, value, "module")
     is_plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
     if not isinstance(value, Tensor | None):
-        raise TypeError(f"{holder._get_name()}: needs tensors, got {type(value).__name__}")
+        raise TypeError(f"{holder._get_name()}: needs tensors or modules, got {type(value).__name__}")
     register(holder, name, Parameter(value) if is_plain else value, "parameter")
 
 
-def _described(tensor: Any) -> str:
-    return "x".join(map(str, tensor.shape))
+def _described(name: object, item: Any, kind: Callable[[Any], object]) -> str:
+    if not isinstance(item, Tensor):
+        return f"  ({name}): Object of type: {type(item).__name__}"
+    return f"  ({name}): Parameter containing: [{kind(item)} of size {'x'.join(map(str, item.shape))}]"
+
+
+def _with_children(holder: Module, lines: list[str]) -> str:
+    return outline(holder, lines + [f"({name}): {child!r}" for name, child in holder._modules.items()])
 
 
 class ParameterList(_Listed):
@@ -133,11 +141,10 @@ class ParameterList(_Listed):
         self.extend(() if values is None else values)
 
     def _items(self) -> dict[str, Any]:
-        return {name: value for name, value in self._parameters.items() if name.isdecimal()}
+        return {name: vars(self)[name] for name in sorted(filter(str.isdecimal, self._member_roles), key=int)}
 
     def __repr__(self) -> str:
-        lines = (f"  ({i}): Parameter containing: [{p.dtype} of size {_described(p)}]" for i, p in enumerate(self))
-        return outline(self, list(lines))
+        return _with_children(self, [_described(i, item, lambda p: p.dtype) for i, item in enumerate(self)])
 
 
 class _Keyed(Module):
@@ -154,7 +161,8 @@ class _Keyed(Module):
         return getattr(self, self._table)[key]
 
     def __delitem__(self, key: str) -> None:
-        del getattr(self, self._table)[key]
+        self[key]  # a KeyError, as a dict's
+        delattr(self, key)
 
     def __iter__(self) -> Iterator[str]:
         return iter(list(getattr(self, self._table)))
@@ -181,14 +189,19 @@ class ModuleDict(_Keyed):
 class ParameterDict(_Keyed):
     """The items of a plain dict go in in the order of their names."""
 
-    _table = "_parameters"
+    _table = "_held"
+
+    @property
+    def _held(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name, role in self._member_roles.items() if role != "buffer"}
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self.update(() if parameters is None else parameters)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self.register_parameter(key, None)
+        if key not in self._member_roles:
+            self.register_parameter(key, None)  # which checks the name
         _keep(self, key, value)
 
     def update(self, parameters: Any) -> None:
@@ -200,12 +213,10 @@ class ParameterDict(_Keyed):
             self[key] = given[key]
 
     def copy(self) -> ParameterDict:
-        return ParameterDict(list(self._parameters.items()))
+        return ParameterDict(list(self._held.items()))
 
     def __repr__(self) -> str:
-        held = self._parameters.items()
-        lines = (f"  ({key}): Parameter containing: [{p.type()} of size {_described(p)}]" for key, p in held)
-        return outline(self, list(lines))
+        return _with_children(self, [_described(key, item, lambda p: p.type()) for key, item in self._held.items()])
 
 
 class DataParallel(Module):

@@ -12,6 +12,7 @@ from .._files import load
 from .._paths import alias, missing
 from .._tensor import lacks
 from . import transforms
+from ._stacks import STACKS, make_layers
 
 
 def conv3x3(in_planes: int, out_planes: int, stride: int = 1, groups: int = 1, dilation: int = 1) -> Any:
@@ -160,10 +161,11 @@ def _offer(depth: int, block: Any, layers: Sequence[int]) -> dict[str, Any]:
 
 _MODELS = _offer(18, BasicBlock, (2, 2, 2, 2)) | _offer(34, BasicBlock, (3, 4, 6, 3))
 _MODELS |= _offer(50, Bottleneck, (3, 4, 6, 3)) | _offer(101, Bottleneck, (3, 4, 23, 3))
-_MODELS |= _offer(152, Bottleneck, (3, 8, 36, 3))
+_MODELS |= _offer(152, Bottleneck, (3, 8, 36, 3)) | STACKS
 globals().update(_MODELS)
 
 __all__ = ["ResNet", *_MODELS]
 __getattr__ = missing(__name__)
-__path__: list[str] = []  # so that the path below can be imported
-alias("vision.models.resnet", __name__)
+__path__: list[str] = []  # so that the paths below can be imported
+alias("vision.models.resnet vision.models.alexnet", __name__)
+alias("vision.models.vgg", __name__, make_layers=make_layers)

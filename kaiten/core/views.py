@@ -35,6 +35,7 @@ __all__ = [
     "Identity",
     "Memory",
     "Viewing",
+    "base_of",
     "identity",
     "is_detached",
     "must_record",
@@ -190,6 +191,12 @@ def _share(y: NdArray, x: NdArray, op: Viewing, attached: bool) -> None:
     source = _view_of(x)
     y._view = View(source.memory, source, op, attached and source.attached)
     y._borrowed = x._borrowed
+
+
+def base_of(x: NdArray) -> NdArray | None:
+    """The array that `x` is a view of, and to which its gradient goes, if there is one."""
+    view = x._view
+    return view.memory.whole() if view is not None and view.source is not None and view.attached else None
 
 
 def read_only(array: Plain) -> Plain:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -63,6 +64,18 @@ class Storage:
     def __repr__(self) -> str:
         kind = f"torch.storage.TypedStorage(dtype={FROM_NUMPY[self._flat.dtype]}, device=cpu)"
         return "".join(f" {item}\n" for item in self.tolist()) + f"[{kind} of size {len(self)}]"
+
+
+_bases: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # by the id of the array in each
+
+
+def _base(self: Tensor) -> Tensor | None:
+    """The same Tensor each time, since graphs are drawn by identity."""
+    if (base := views.base_of(self._x)) is None:
+        return None
+    if (known := _bases.get(id(base))) is None or known._x is not base:
+        known = _bases[id(base)] = box(base)
+    return known
 
 
 @offer(function=False)
@@ -182,6 +195,8 @@ for _name, _method in dict(
     untyped_storage=lambda self: Storage(self._x, np.uint8),
     as_subclass=lambda self, cls: _rebuild(cls, self._x[...]),
     resize=lambda self, *size: self.reshape(*size),
+    _base=property(_base),
+    _is_view=lambda self: views.base_of(self._x) is not None,
     is_shared=is_shared,
     share_memory_=share_memory_,
 ).items():

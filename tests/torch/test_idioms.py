@@ -34,6 +34,7 @@ m = nn.ParameterList([nn.ParameterList([x]), x[0], nn.ReLU()]); m.append(x); m[0
 m = nn.ParameterDict(dict(a=nn.PReLU(), b=x, c=x)); del m["c"]; [*m], m["a"](x), m.copy().state_dict(), repr(m)
 isinstance(nn.ReLU(), torch.jit.ScriptModule), torch._C._LinAlgError is torch.linalg.LinAlgError
 isinstance(nn.ReLU().register_forward_hook(print), torch.utils.hooks.RemovableHandle)
+[(v._is_view(), v._base, v._base is v._base) for v in (w, w[0], w.t()[1:], w.detach(), (w * 2).view(-1), w.sum())]
 torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.half)(torch.sin)(w)
 """
 

@@ -66,15 +66,19 @@ class Storage:
         return "".join(f" {item}\n" for item in self.tolist()) + f"[{kind} of size {len(self)}]"
 
 
-_bases: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # by the id of the array in each
+_bases: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # by the id of each one's memory
+
+
+def _stands_for(x: NdArray, y: NdArray) -> bool:
+    return unwrap(x) is unwrap(y) and maker(x) is maker(y)
 
 
 def _base(self: Tensor) -> Tensor | None:
     """The same Tensor each time, since graphs are drawn by identity."""
     if (base := views.base_of(self._x)) is None:
         return None
-    if (known := _bases.get(id(base))) is None or known._x is not base:
-        known = _bases[id(base)] = box(base)
+    if (known := _bases.get(key := id(unwrap(base)))) is None or not _stands_for(known._x, base):
+        known = _bases[key] = box(base)
     return known
 
 

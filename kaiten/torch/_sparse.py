@@ -54,7 +54,7 @@ class SparseTensor(Tensor):
         order[dim0], order[dim1] = order[dim1], order[dim0]
         if max(order[dim0], order[dim1]) >= self.sparse_dim():
             lacks("the transposing of a sparse tensor's dense dimensions")
-        return _sparse(self._x.swapaxes(dim0, dim1), np.unique(self._named[order[: self.sparse_dim()]], axis=1))
+        return sparse_at(self._x.swapaxes(dim0, dim1), np.unique(self._named[order[: self.sparse_dim()]], axis=1))
 
     def t(self) -> Tensor:
         return self.transpose(0, -1)
@@ -62,7 +62,7 @@ class SparseTensor(Tensor):
     _indices, _values = indices, values
 
 
-def _sparse(x: Any, named: Any) -> Tensor:
+def sparse_at(x: Any, named: Any) -> Tensor:
     result: Any = _rebuild(SparseTensor, x)
     result._named = named
     return result  # type: ignore[no-any-return]
@@ -77,7 +77,7 @@ def _keeping_places(name: str) -> Any:
             return result
         named = result._x.data[tuple(self._named)]
         return (
-            _sparse(result._x, self._named) if np.count_nonzero(result._x.data) == np.count_nonzero(named) else result
+            sparse_at(result._x, self._named) if np.count_nonzero(result._x.data) == np.count_nonzero(named) else result
         )
 
     return method
@@ -110,14 +110,14 @@ def sparse_coo_tensor(
 ) -> Any:
     """The indices are always checked, and repeats always summed."""
     indices = as_tensor(indices, DTYPES["long"])
-    result: Any = _sparse(
+    result: Any = sparse_at(
         _summed(indices, as_tensor(values, dtype, device), size)._x, np.unique(indices.numpy(), axis=1)
     )
     return result.requires_grad_() if requires_grad else result
 
 
 def to_sparse(self: Tensor) -> Tensor:
-    return self if self.is_sparse else _sparse(self._x.copy(), np.argwhere(self._x.data).T)
+    return self if self.is_sparse else sparse_at(self._x.copy(), np.argwhere(self._x.data).T)
 
 
 def mm(mat1: Any, mat2: Any) -> Any:
@@ -131,7 +131,7 @@ def addmm(mat: Any, mat1: Any, mat2: Any, *, beta: float = 1, alpha: float = 1) 
 def _sum(input: Any, dim: Any = None, dtype: Any = None) -> Any:
     summed = np.arange(input.ndim)[... if dim is None else np.ravel(dim)].tolist()
     total, left = input.sum(summed, dtype=dtype), [i for i in range(input.sparse_dim()) if i not in summed]
-    return _sparse(total._x, np.unique(input._named[left], axis=1)) if left else total
+    return sparse_at(total._x, np.unique(input._named[left], axis=1)) if left else total
 
 
 enter(sparse_coo_tensor, "sparse_coo_tensor", method=False)

@@ -55,3 +55,18 @@ def test_a_module_is_compiled_in_place():
     torch.save(model, file := io.BytesIO())
     for each in model, copy.deepcopy(model), torch.load(io.BytesIO(file.getvalue())):
         torch.testing.assert_close((each(x), each.state_dict()), (eager(x), eager.state_dict()))
+
+
+def test_a_function_gets_back_the_sparse_tensor_that_it_saved():
+    same("""
+        class Spread(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, places, values):
+                ctx.save_for_backward(a := torch.sparse_coo_tensor(places, values, (3, 3)))
+                return a @ torch.ones(3, 2)
+            @staticmethod
+            def backward(ctx, grad):
+                return None, grad.sum(1)[ctx.saved_tensors[0]._indices()[0]]
+        (Spread.apply(T([[0, 2], [1, 1]]), v := g(2)) * r(3, 2)).sum().backward()
+        v.grad
+    """)

@@ -21,6 +21,7 @@ from ...core.recording import is_grad_enabled, no_grad
 from ...core.tape import Call
 from ...support import trees
 from .._paths import missing
+from .._sparse import SparseTensor, sparse_at
 from .._tensor import Tensor, box, lacks, unbox
 from .._writing import overwrite
 
@@ -55,6 +56,11 @@ class FunctionCtx:
 class _Place(int):
     """Stands for a kept tensor: its position among the inputs of a call, followed by the outputs."""
 
+    named: Any = None  # the indices of a sparse one
+
+    def tensor(self, values: list[NdArray]) -> Any:
+        return box(values[self]) if self.named is None else sparse_at(values[self], self.named)
+
 
 def _replaced(tree: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     if type(tree) in (list, tuple):
@@ -87,7 +93,10 @@ class _Joint(kaiten.Function):
                 places[id(x)] = len(self.inputs)
                 self.inputs.append(x._x)
             self.keeps_output |= places[id(x)] < 0
-            return _Place(places[id(x)])
+            spot = _Place(places[id(x)])
+            if isinstance(x, SparseTensor):
+                spot.named = x._named
+            return spot
 
         # A replay or a batch has other numbers, so there every tensor on `ctx` has to come through the call.
         ctx._constant = ctx._dirty = ()
@@ -107,7 +116,7 @@ class _Joint(kaiten.Function):
         values = [x if isinstance(x, NdArray) else on_tape(x, parent) for x, parent in zip(call.inputs, call.parents)]
         values += trees.leaves(call.output)
         ctx = copy.copy(self.ctx) if self.is_followed else self.ctx
-        vars(ctx).update(_replaced(self.kept, _Place, lambda place: box(values[place])))
+        vars(ctx).update(_replaced(self.kept, _Place, lambda place: place.tensor(values)))
         ctx._inputs, arrived = values, dict(zip(self.live, trees.leaves(grad)))
         try:
             given = (arrived[i] if i in arrived else form and np.zeros(*form) for i, form in enumerate(self.forms))

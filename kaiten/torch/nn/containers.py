@@ -129,10 +129,6 @@ def _described(name: object, item: Any, kind: Callable[[Any], object]) -> str:
     return f"  ({name}): Parameter containing: [{kind(item)} of size {'x'.join(map(str, item.shape))}]"
 
 
-def _with_children(holder: Module, lines: list[str]) -> str:
-    return outline(holder, lines + [f"({name}): {child!r}" for name, child in holder._modules.items()])
-
-
 class ParameterList(_Listed):
     _put = _keep  # type: ignore[assignment]
 
@@ -143,8 +139,8 @@ class ParameterList(_Listed):
     def _items(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in sorted(filter(str.isdecimal, self._member_roles), key=int)}
 
-    def __repr__(self) -> str:
-        return _with_children(self, [_described(i, item, lambda p: p.dtype) for i, item in enumerate(self)])
+    def extra_repr(self) -> str:
+        return "\n".join(_described(i, item, lambda p: p.dtype) for i, item in enumerate(self))
 
 
 class _Keyed(Module):
@@ -215,8 +211,8 @@ class ParameterDict(_Keyed):
     def copy(self) -> ParameterDict:
         return ParameterDict(list(self._held.items()))
 
-    def __repr__(self) -> str:
-        return _with_children(self, [_described(key, item, lambda p: p.type()) for key, item in self._held.items()])
+    def extra_repr(self) -> str:
+        return "\n".join(_described(key, item, lambda p: p.type()) for key, item in self._held.items())
 
 
 class DataParallel(Module):

@@ -72,7 +72,7 @@ def test_pictures_are_saved_read_and_found_in_folders(tmp_path):
     (tmp_path / "cat").mkdir()
     vision.utils.save_image(torch.tensor(FLOATS), path := tmp_path / "cat" / "1.png")
     equal(vision.io.read_image(str(path)), PLANES)
-    assert vision.io.read_image(path, vision.io.ImageReadMode.GRAY).shape == (1, 6, 8)
+    assert vision.io.read_image(path, vision.io.image.ImageReadMode.GRAY).shape == (1, 6, 8)
     ((images, labels),) = torch.utils.data.DataLoader(datasets.ImageFolder(tmp_path, T.ToTensor()))
     equal(images, FLOATS[None])
     equal(labels, np.int64([0]))

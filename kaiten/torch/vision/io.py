@@ -8,7 +8,7 @@ import os
 from typing import Any
 
 from ...vision.pictures import pillow
-from .._paths import missing
+from .._paths import alias, missing
 from .._tensor import Tensor
 from .transforms.functional import pil_to_tensor
 
@@ -36,3 +36,5 @@ def read_image(
 
 __all__ = ["ImageReadMode", "decode_image", "read_image"]
 __getattr__ = missing(__name__)
+__path__: list[str] = []  # so that the path below can be imported
+alias("vision.io.image", __name__)

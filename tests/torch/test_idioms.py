@@ -35,6 +35,8 @@ m = nn.ParameterDict(dict(a=nn.PReLU(), b=x, c=x)); del m["c"]; [*m], m["a"](x),
 isinstance(nn.ReLU(), torch.jit.ScriptModule), torch._C._LinAlgError is torch.linalg.LinAlgError
 isinstance(nn.ReLU().register_forward_hook(print), torch.utils.hooks.RemovableHandle)
 [(v._is_view(), v._base, v._base is v._base) for v in (w, w[0], w.t()[1:], w.detach(), (w * 2).view(-1), w.sum())]
+F.linear(x, w, r(1, 3)), F.linear(x, w, r(3, 1)), F.linear(x, w, T(2.0)), F.linear(x, w[0]), F.linear(x[0], w[0])
+m = nn.Linear(4, 3); m.weight.data, m.bias.data = x, r(1, 3); (h := m(w)).square().sum().backward(); h, m.bias.grad
 torch.cuda.amp.custom_fwd(torch.sin)(w), torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.half)(torch.sin)(w)
 """
 

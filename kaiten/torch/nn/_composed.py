@@ -49,6 +49,17 @@ def pdist(input: Any, p: float = 2.0) -> Any:
     return F.pairwise_distance(input[first], input[second], p, 0.0)
 
 
+def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+    """The weight may be a vector, and the bias of any shape that broadcasts to the result's."""
+    if weight.ndim == 1:
+        y = F.linear(x, weight[None])[..., 0]
+    elif bias is None or bias.shape == weight.shape[:1]:
+        return F.linear(x, weight, bias)
+    else:
+        y = F.linear(x, weight)
+    return y if bias is None else y + np.broadcast_to(bias.astype(y.dtype), y.shape)
+
+
 def embedding(
     input: Any,
     weight: Any,

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
-from ... import functions, nn
+from ... import nn
 from ...core.interpreter import EAGER, under
 from ...nn.common import cast
 from .._tables import reraise
 from .._tensor import Tensor, box, lacks, unbox
 from . import functional as F
+from ._composed import linear
 from ._making import PLACEMENT, Weighted, adopting, layer, parameters_of, restart, run
 from ._registry import as_kind, registered
 from ._respelling import parameter
@@ -25,7 +26,7 @@ class _Linear(Weighted):
     def forward(self, input: Tensor) -> Any:  # written out, as the commonest of all
         weight, bias = self.weight._x, self.bias
         try:
-            return box(functions.linear(cast(unbox(input), weight), weight, None if bias is None else bias._x))
+            return box(linear(cast(unbox(input), weight), weight, None if bias is None else bias._x))
         except ValueError as error:
             reraise(error)
 

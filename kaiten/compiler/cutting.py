@@ -18,7 +18,7 @@ from ..core.kinds import Elementwise
 from ..core.views import Viewing
 from ..guards.user_function import Checked
 from ..program.steps import Step, Value, branch, expanded, unexpected
-from ..runtime.backend import SMALLEST_KERNEL_COST
+from ..runtime.backend import SMALLEST_KERNEL_COST, has_kernels
 from .entries import Entry
 from .fusing import Blocks, Stretch
 from .instructions import MOST_ELEMENTS, Refused
@@ -251,6 +251,8 @@ class _Cutter:
 
 def cut(steps: Sequence[Step], results: Sequence[Value]) -> list[Any]:
     """The parts, each of which has `inputs` and a `run`."""
+    if not has_kernels():
+        return [*steps]
     cutter = _Cutter(steps, results)
     is_heavy = any(map(_may_be_heavy, steps))
     return [*(cutter.parts(steps, results) if is_heavy else _stretches(steps, results, cutter.apart))]

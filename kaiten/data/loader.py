@@ -7,6 +7,7 @@ import copy
 import itertools
 import operator
 import reprlib
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
@@ -74,6 +75,8 @@ class DataLoader(Generic[T]):
         if not num_workers:
             _exclude("num_workers=0", timeout=timeout or None, multiprocessing_context=multiprocessing_context)
             _exclude("num_workers=0", prefetch_factor=prefetch_factor, persistent_workers=persistent_workers)
+        if sys.platform == "emscripten":  # a browser has no processes, and the batches do not depend on them
+            self.num_workers = 0
         self._is_stream = isinstance(dataset, IterableDataset)
         if self._is_stream:
             _exclude("an IterableDataset", shuffle=shuffle, sampler=sampler, batch_sampler=batch_sampler)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ... import functions as F
+from ...core.backend import kernel_for
 from ...support.types import Plain
+from .activation import activate
 from .memory import Map, Span, lines_and_channels
 from .records import BYTE, Body, Record
 
@@ -138,8 +140,6 @@ class Convolution(Record, number=10240, layout="target registers_at weights_at b
         return int(self.width * self.height * (self.filters + self.weights.size // 16))
 
     def compute(self, *arrays: Plain) -> Any:
-        from .kernels import activate
-
         # The sums are exact in float64.
         border, groups = [(0, 0), (self.kernel,) * 2, (self.kernel,) * 2], self.channels if self.depthwise else 1
         x = np.pad(arrays[0], border, constant_values=self.pad_value).transpose(1, 2, 0).astype(float, "C")
@@ -150,12 +150,11 @@ class Convolution(Record, number=10240, layout="target registers_at weights_at b
         offsets = (
             self.arg_w * self.weights.sum((1, 2, 3), np.int64) >> self.shr_w
         ) + self.arg_add * self.weights.shape[1]
-        y = np.empty(products.shape, np.uint8)
         tables = (
             np.array([offsets, self.mul, self.shift, self.add]),
             np.array([self.start, self.slope, self.step, self.base]),
         )
-        activate(*map(np.ascontiguousarray, (products, sums)), self.arg_x, self.shr_x, *tables, y)
+        y = kernel_for(activate, products, products.size)(products, sums, self.arg_x, self.shr_x, *tables)
         return self.pooled(y.transpose(2, 0, 1))
 
     def pooled(self, y: Plain) -> Any:

@@ -1,4 +1,4 @@
-"""What the KPU does to a convolution's sums, in int64."""
+"""The kernel for `activation.py`."""
 
 from typing import Any
 
@@ -7,9 +7,14 @@ import numpy as np
 from ...runtime.jit import kernel
 
 
+def activate(products: Any, sums: Any, *settings: Any) -> Any:
+    y = np.empty(products.shape, np.uint8)
+    _activate(np.ascontiguousarray(products), np.ascontiguousarray(sums), *settings, y)
+    return y
+
+
 @kernel
-def activate(products: Any, sums: Any, arg_x: int, shr_x: int, channels: Any, segments: Any, y: Any) -> None:
-    """On (H, W, C) arrays. `sums` holds each window's sum, in one channel for all or in one for each."""
+def _activate(products: Any, sums: Any, arg_x: int, shr_x: int, channels: Any, segments: Any, y: Any) -> None:
     offset, mul, shift, add = channels[0], channels[1], channels[2], channels[3]
     start, slope, step, base = segments[0], segments[1], segments[2], segments[3]
     for i in range(y.shape[0]):
@@ -22,6 +27,5 @@ def activate(products: Any, sums: Any, arg_x: int, shr_x: int, channels: Any, se
                     s = k if start[k] < z else s
                 scaled = (z - start[s]) * slope[s]
                 whole, twice_rest = scaled >> step[s], 2 * (scaled & ((1 << step[s]) - 1))
-                # Ties go to even. Below zero the vendor's reference steps down where it should step up.
                 whole += (twice_rest + (whole & 1) > 1 << step[s]) * (1 if scaled >= 0 else -1)
                 y[i, j, c] = min(max(whole + base[s], 0), 255)

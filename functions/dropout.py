@@ -32,7 +32,7 @@ class Dropout(Selecting, Elementwise):
         return kernel_for(kept, x, x.size)(x, keep, self.scale)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        """x gets g / (1 - p) where it was kept, and 0 where it was dropped"""
+        """x gets 0 where it was dropped, and elsewhere g over the chance of being kept"""
         keep = call.inputs[1]
         return np.where(keep, grad, 0) * self.scale if call.is_recorded else self.forward(call, grad, keep), None
 

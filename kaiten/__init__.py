@@ -34,6 +34,7 @@ from .formats.checkpoint import load, save  # noqa: E402
 from .nn.functional_call import functional_call  # noqa: E402
 from .notebook.drawing import draw  # noqa: E402
 from .notebook.explanation import explain  # noqa: E402
+from .notebook.profiling import profile  # noqa: E402
 from .notebook.summarizing import summary  # noqa: E402
 from .program.steps import Program  # noqa: E402
 from .program.tracer import trace  # noqa: E402
@@ -80,6 +81,7 @@ __all__ = [
     "no_grad",
     "optimizers",
     "plot",
+    "profile",
     "random",
     "recompute",
     "save",

@@ -1,3 +1,5 @@
+import shutil
+
 import matplotlib
 import pytest
 
@@ -74,3 +76,13 @@ def either_path(request):
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def page():
+    """A tab of headless Chromium."""
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    quiet = [f"--disable-{feature}" for feature in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser, args=["--no-first-run", *quiet]).new_page()

@@ -91,3 +91,48 @@ def test_divergence_shows_without_hiding_the_rest():
     assert plot.optimizer_paths(lambda p: (p**2).sum(), paths).get_xlim()[1] < 2
     close(plot.confusion_matrix([[0.2], [0.7]], [0, 1]).images[0].get_array(), np.eye(2))
     plt.close("all")
+
+
+def test_gradient_flow_says_what_each_layer_is(ax):
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.LayerNorm(2))
+    model.scale = nn.Parameter(1.0)
+    (model(normal(3, 2))[:, 0] * model.scale).sum().backward()
+    labels = {label.get_text() for label in plot.gradient_flow(model, ax=ax).get_yticklabels()}
+    assert labels == {"0: Linear", "2: LayerNorm", "scale"}
+
+
+def test_image_grid(ax):
+    images = np.array([[[-1.0, 0]], [[3, np.nan]], [[1, 1]]])
+    assert plot.image_grid(images, np.array([7, 8, 9]), most=2, ax=ax) is ax
+    close([image.get_array()[0] for image in ax.images], [[[0] * 3, [0.25] * 3], [[1] * 3, [1, 0, 1]]])
+    assert [text.get_text() for text in ax.texts] == ["7", "8"] and ax.get_title() == "The first 2 of 3 images"
+    close(plot.image_grid(np.uint8([[[[255]], [[51]], [[0]]]])).images[0].get_array(), [[[1, 0.2, 0]]])
+    with pytest.raises(ValueError, match=r"\(N, 3, H, W\), got \(2, 8, 8, 3\)"):
+        plot.image_grid(np.zeros((2, 8, 8, 3)))
+    with pytest.raises(ValueError, match="3 images and 1 titles"):
+        plot.image_grid(images, ["a"])
+
+
+def test_attention_map(ax):
+    weights = F.softmax(normal(2, 3, 3), -1)
+    assert plot.attention_map(weights, ["a", "$b", "\n"], ax=ax) is ax
+    close([image.get_array() for image in ax.images], weights)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["a", r"\$b", "↵"] * 2
+    with pytest.raises(ValueError, match="need 3 keys, got 2"):
+        plot.attention_map(weights, keys="ab")
+    with pytest.raises(ValueError, match="one sample's weights"):
+        plot.attention_map(weights[None])
+
+
+def test_activation_histograms_leave_the_model_alone(ax):
+    model, x = nn.Sequential(nn.BatchNorm1d(1), nn.Sequential(nn.ReLU())), np.float32([[1], [1], [1], [5]])
+    before = model.state_dict()
+    assert plot.activation_histograms(model, x, ax=ax) is ax
+    np.testing.assert_equal(model.state_dict(), before)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["0: BatchNorm1d", "1.0: ReLU"]
+    assert [text.get_text() for text in ax.texts] == ["std 1", "std 0.75\n75% zero"]
+    heights = 1.4 - ax.patches[1].get_data().values
+    assert heights.max() == pytest.approx(0.85) and np.count_nonzero(heights.round(9)) <= 2
+    assert len(plot.activation_histograms(model, x, layers=nn.ReLU).patches) == 1
+    with pytest.raises(ValueError, match="none of those asked for"):
+        plot.activation_histograms(model, x, layers=nn.Tanh)

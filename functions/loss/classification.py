@@ -37,7 +37,7 @@ class CrossEntropy(Op):
     """`-Σ log_softmax(x)[row, label] / divisor` for a matrix `x`: the usual case, as one entry on the tape."""
 
     keeps_inputs = True
-    pushes = ("log_softmax(x)",)
+    pushes = ("the log-probabilities",)
 
     def __init__(self, divisor: int) -> None:
         self.divisor = divisor
@@ -48,7 +48,7 @@ class CrossEntropy(Op):
         return loss
 
     def backward(self, call: Call, grad: Value) -> Any:
-        """x gets g * (softmax(x) - one_hot(labels)) / n, where n is the number of labels for a mean and 1 for a sum"""
+        """x gets g * (softmax(x) - one_hot(labels)), over the number of labels if the loss is their mean"""
         x, labels = call.inputs
         if call.is_recorded:
             return (softmax(x) - (labels[:, None] == np.arange(x.shape[1]))) * (grad / self.divisor), None

@@ -33,9 +33,9 @@ class Normalize(Op):
         return self.from_matrix(y, x.shape)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        """with n = (x - mean) / std and h = g * weight:
-        x gets (h - mean(h) - n * mean(h * n)) / std, or just h / std if the statistics are fixed
-        weight gets sum(g * n)
+        """with normalized = (x - mean) / std, where std = sqrt(variance + eps), and scaled = g * weight:
+        x gets (scaled - mean(scaled) - normalized * mean(scaled * normalized)) / std, or scaled / std in eval mode
+        weight gets sum(g * normalized)
         bias gets sum(g)
         """
         (x, weight, _, *fixed), (mean, variance) = call.inputs, call.stack

@@ -147,7 +147,7 @@ for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
         _extreme,
         lambda g, a, b, y: _winnings(g, a, b, y),
         lambda g, a, b, y: _winnings(g, b, a, y),
-        means=["g where it won, and g / 2 at a tie"] * 2,
+        means=["g where it won, and g / 2 where they tie"] * 2,
     )
 
 

@@ -95,7 +95,7 @@ class Radius(Reduction):
         return np.sqrt(self.squared(x))
 
     def backward(self, call: Call, grad: Value) -> Value:
-        """x gets g * x / (n * y), and 0 where y is 0; n is 1 for a norm, and the degrees of freedom for std"""
+        """x gets g * x / y, or 0 where y is 0; for std, that is divided by the degrees of freedom"""
 
         def spread(y: Value) -> Value:
             return np.broadcast_to(self.unreduced(call, y), call.input_shape())

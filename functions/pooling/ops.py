@@ -103,7 +103,7 @@ class Average(Selecting):
         return _run(reference.average, x.shape[2:], x, self.rows, self.columns)
 
     def backward(self, call: Call, grad: Value) -> Any:
-        """each cell gets g / n from each window that holds it, where n is what that window's sum was divided by"""
+        """each cell gets the g of each window that holds it, over the number of cells that the window counts"""
         return Spread(self)(grad)
 
 

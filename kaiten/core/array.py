@@ -169,7 +169,9 @@ def plain(x: Any) -> Any:
     return x._array
 
 
-def array(data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> NdArray:
+def array(
+    data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool = False, *, name: str | None = None
+) -> NdArray:
     """A new NdArray that holds a copy of `data`, with NumPy's dtype rules. Tracked arrays in `data` stay on the tape.
 
     >>> a = kt.array(2.0, requires_grad=True)
@@ -177,7 +179,9 @@ def array(data: ArrayLike, dtype: DTypeLike | None = None, requires_grad: bool =
     >>> a.grad
     array(5.)
     """
-    return NdArray(data, dtype, requires_grad)
+    x = NdArray(data, dtype, requires_grad)
+    x.name = name
+    return x
 
 
 def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> NdArray:

@@ -22,7 +22,7 @@ from .backend import private_copy
 if TYPE_CHECKING:
     from .tape import Call
 
-__all__ = ["SMALL_BYTES", "Released", "Unavailable", "sample"]
+__all__ = ["SMALL_BYTES", "Released", "Saved", "Unavailable", "sample"]
 
 SMALL_BYTES = 32 << 10
 SAMPLE_SIZE = 128

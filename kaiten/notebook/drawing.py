@@ -27,19 +27,20 @@ FONTS = "'DejaVu Sans Mono',Menlo,Consolas,monospace"
 def draw(y: ArrayLike, *, depth: int | None = None, max_nodes: int = 60) -> Drawing:
     """The tape behind `y`, before or after backward, with the values and gradients of small arrays.
 
+    An array goes by its `.name`, its place in a model, or a variable that holds it where `draw` is called.
+
     The calls of a module that lies `depth` levels inside the model fold into one box. By default modules are opened as
     far as there is room. Of a longer tape, about the newest `max_nodes` boxes are drawn.
 
     >>> x = kt.array(3.0, requires_grad=True)
-    >>> x.name = "x"
     >>> (y := 2 * x).backward()
     >>> print(kt.draw(y))
     #1 2
     #2 x | 3 | grad 2
-    #3 multiply(#1, #2) | 6 | grad 1
+    #3 y = multiply(#1, #2) | 6 | grad 1
     """
     depth = None if depth is None else integer("draw", "depth", depth, 0)
-    return Drawing(Graph(one_array("draw", y), depth, integer("draw", "max_nodes", max_nodes, 1)))
+    return Drawing(Graph(one_array("draw", y), depth, integer("draw", "max_nodes", max_nodes, 1)).build())
 
 
 class Drawing:
@@ -84,11 +85,15 @@ class Drawing:
                 bold = ' font-weight="bold"' * (style == "title")
                 content = html.escape(text.lstrip()).replace("$", "<tspan>$</tspan>")  # or a notebook typesets it
                 parts.append(f'<text x="{x + indent:.1f}" y="{y:.1f}" fill="{INKS[style]}"{bold}>{content}</text>')
+            x, y = place.x - place.width / 2 + PADDING, place.y + place.height / 2 - PADDING
+            for (start, text), end in zip(box.arrivals.items(), [*box.arrivals, 10**9][1:]):
+                when = f'data-from="{start}" data-until="{end}" visibility="{"hidden" if start else "visible"}"'
+                parts.append(f'<text x="{x:.1f}" y="{y:.1f}" fill="{INKS["gradient"]}" {when}>{text}</text>')
             parts.append("</g>")
         width, height = f"{layout.width:.0f}", f"{layout.height:.0f}"
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-            f'font-family="{FONTS}" font-size="{FONT_SIZE}">{"".join(parts)}</svg>'
+            f'style="max-width:100%;height:auto" font-family="{FONTS}" font-size="{FONT_SIZE}">{"".join(parts)}</svg>'
         )
 
     def to_dot(self) -> str:

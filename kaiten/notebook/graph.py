@@ -16,16 +16,22 @@ from ..core.access import maker
 from ..core.array import NdArray, asarray
 from ..core.outputs import Output
 from ..core.tape import Call
+from ..core.views import Viewing
+from ..functions import _ops
 from ..nn import Parameter
 from ..support import markup
-from ..support.scope import Scope, ScopeNames
+from ..support.scope import Scope
 from ..support.trees import unboxed
+from .naming import Names, holder
 from .notes import SMALL, End, Notes, scope_of
 
 MOST_CALLS = 20_000  # that are looked at
 MOST_INPUTS = 8  # that are drawn for one box
+_REARRANGING = Viewing, _ops.Copy
 ROOMY = 30  # modules are opened while the drawing has no more boxes than this
-WIDTH = 40  # in characters
+WIDTH, LONGEST_NAME = 30, 44  # in characters
+MOST_ROWS = 4  # of an array's numbers
+FEW = 6  # numbers, which are shown even if their rows must be broken
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,16 +40,13 @@ class Box:
     title: str
     lines: list[tuple[str, str]]  # each with its style: "plain", "faint" or "gradient"
     inputs: list[Box] = dataclasses.field(default_factory=list)
+    arrivals: dict[int, str] = dataclasses.field(default_factory=dict)  # a last line, from each step of `explain` on
 
 
 def one_array(op: str, y: Any) -> NdArray:
     if isinstance(unboxed(y), NdArray | np.ndarray | np.generic | int | float | complex):
         return asarray(y)
     raise TypeError(f"{op}: needs one array, such as a loss or model(x), got {type(y).__name__}")
-
-
-def _holder(call: Call) -> NdArray | None:
-    return call.holder() if call.holder else None
 
 
 def is_output(call: Call) -> bool:
@@ -71,18 +74,36 @@ def _newest_calls(root: Call) -> tuple[list[Call], bool]:
 
 def _short(text: object) -> str:
     line = markup.printable(text).replace("\n", " ")
-    return line if len(line) <= WIDTH else f"{line[: WIDTH - 1]}…"
+    return line if len(line) <= LONGEST_NAME else f"{line[: LONGEST_NAME - 1]}…"
+
+
+def _norm(a: Any) -> str:
+    return f"norm {markup.number(np.linalg.norm(np.ravel(a).astype(complex)))}"
+
+
+def _rows(a: Any, room: int) -> list[str] | None:
+    """All the numbers, if they fit in a small box."""
+    if np.size(a) > SMALL:
+        return None
+    if len(text := markup.numbers(a)) <= room or not np.ndim(a):
+        return [text]
+    rows = [markup.numbers(row) for row in a.reshape(-1, a.shape[-1])]
+    if len(rows) <= MOST_ROWS and max(map(len, rows)) <= room:
+        return rows
+    return [line for row in rows for line in textwrap.wrap(row, room, subsequent_indent=" ")] if a.size <= FEW else None
 
 
 def _array_lines(a: Any, prefix: str, style: str) -> list[tuple[str, str]]:
+    """Where the numbers do not fit, a gradient shows its norm, and a value nothing."""
     if a is None or not np.size(a):
         return []
-    if np.size(a) > SMALL:
-        return [(f"{prefix}norm {markup.number(np.linalg.norm(a.ravel().astype(complex)))}", style)]
-    text = markup.numbers(a)
-    rows = text.replace("], ", "],\n ").splitlines() if len(prefix + text) > WIDTH else [text]
-    lines = [line for row in rows for line in textwrap.wrap(row, WIDTH - len(prefix), subsequent_indent=" ")]
+    lines = _rows(a, WIDTH - len(prefix)) or ([_norm(a)] if prefix else [])
     return [((" " * len(prefix) if i else prefix) + line, style) for i, line in enumerate(lines)]
+
+
+def gradient_line(a: Any) -> str:
+    lines = _array_lines(a, "grad ", "gradient")
+    return lines[0][0] if len(lines) == 1 else f"grad {_norm(a)}"
 
 
 def _form(like: Call | End) -> list[tuple[str, str]]:
@@ -90,31 +111,38 @@ def _form(like: Call | End) -> list[tuple[str, str]]:
 
 
 class Graph:
-    """`boxes` lists inputs before their users, and `note` says what was left out."""
+    """Once it is built, `boxes` lists inputs before their users, and `note` says what was left out."""
 
     def __init__(self, y: NdArray, depth: int | None, most: int, gradients: bool = True) -> None:
-        self.names, self.gradients, self.note = ScopeNames(), gradients, ""
+        self.names, self.most, self.gradients, self.note = Names(), most, gradients, ""
         self.by_key: dict[Hashable, Box] = {}
+        self.results: dict[Call, Box] = {}  # the box that shows each call's result, if one does
         self.entrances: dict[Hashable, Call] = {}
         self.only_output: dict[Call | None, Call | None] = {}  # a call shares a box with the one output that is used
-        if (root := maker(y)) is None:
-            value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
-            self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
-            return
-        calls, complete = _newest_calls(root)
-        for output in filter(is_output, calls):
+        self.y, self.root = y, maker(y)
+        self.calls, self.complete = _newest_calls(self.root) if self.root else ([], True)
+        self.oldest = self.calls[-1].order if self.calls else 0
+        for output in filter(is_output, self.calls):
             self.only_output[output.parents[0]] = None if output.parents[0] in self.only_output else output
         self.chains: dict[Scope | None, list[Scope]] = {None: []}
-        for scope in dict.fromkeys(filter(None, map(scope_of, calls))):
+        for scope in dict.fromkeys(filter(None, map(scope_of, self.calls))):
             self.chains[scope] = scope.chain()
             self.names.path(scope)
         self.deepest = max(map(len, self.chains.values()))
         self.containers = {outer for chain in self.chains.values() for outer in chain[:-1]}
-        self.depth = self.roomy_depth(calls) if depth is None else depth
+        self.depth = self.roomy_depth(self.calls) if depth is None else depth
         self.entrances.clear()
-        if not calls:
-            self.by_key[root] = self.leaf(root, None)
-        self.build(calls, complete, most)
+
+    def build(self) -> Graph:
+        if self.root is None:
+            y = self.y
+            value = End(y.name, y.shape, y.dtype, y.data.tobytes() if y.size <= SMALL else None)
+            self.boxes, self.note = [self.constant(value)], "This array is not on the tape."
+            return self
+        if not self.calls:
+            self.by_key[self.root] = self.leaf(self.root, None)
+        self.connect(self.calls, self.complete, self.most)
+        return self
 
     def key(self, call: Call, depth: int | None = None) -> Hashable:
         """The call itself, or the run of a module that it folds into. Single layers open only once all else has."""
@@ -134,12 +162,12 @@ class Graph:
         ends, is_folded = Notes(call).ends, isinstance(key, Scope)
         for position, parent in enumerate(call.parents):
             if parent is not None:
-                if not is_folded or parent.parents or not isinstance(_holder(parent), Parameter):
+                if not is_folded or parent.parents or not isinstance(holder(parent), Parameter):
                     yield parent
             elif (end := ends.get(position)) is None:
                 continue
             elif not is_folded or end.name or (position == 0 and end.shape and self.first_of_module(call, key)):
-                yield end
+                yield end._replace(name=self.names.of_constant(end, call, position))
 
     def first_of_module(self, call: Call, key: Hashable) -> bool:
         """Whether this is the module's first call with an untracked first input, which is likely the module's own."""
@@ -158,7 +186,7 @@ class Graph:
                 return depth
         return 0 if self.deepest == 1 and len(calls) > ROOMY else 1
 
-    def build(self, calls: list[Call], complete: bool, most: int) -> None:
+    def connect(self, calls: list[Call], complete: bool, most: int) -> None:
         groups: dict[Hashable, list[Call]] = {}
         for call in calls:
             groups.setdefault(self.key(call), []).append(call)
@@ -203,12 +231,8 @@ class Graph:
             self.boxes.sort(key=lambda box: box is not cut)
             self.note = "Cut down to the newest calls." + " Raise max_nodes to see more." * bool(hidden)
 
-    def name_of(self, call: Call) -> str | None:
-        holder = _holder(call)
-        return getattr(call, "label", None) or (holder is not None and self.names.names.get(id(holder))) or None
-
     def title_of(self, call: Call) -> str:
-        name = self.name_of(call)
+        name = self.names.of_call(call)
         if not call.parents:
             return _short(name or "leaf")
         op = op_name(call)
@@ -217,19 +241,18 @@ class Graph:
         return _short(op) if name is None else f"{_short(name)} = {_short(op)}"
 
     def result_lines(self, call: Call, value: Any) -> list[tuple[str, str]]:
-        holder = _holder(call)
-        gradient = Notes(call).gradient
-        if holder is not None and (gradient is None or not call.parents or holder.grad is not None):
-            gradient = holder.grad
+        x, gradient = holder(call), Notes(call).gradient
+        if x is not None and (gradient is None or not call.parents or x.grad is not None):
+            gradient = x.grad
         elif gradient is not None:
             gradient = gradient.conj()  # as it travelled
         lines = _form(call) + _array_lines(value, "", "plain")
         return lines + _array_lines(gradient if self.gradients else None, "grad ", "gradient")
 
     def leaf(self, call: Call, end: End | None) -> Box:
-        holder = _holder(call)
-        present = holder.data if holder is not None and holder.size <= SMALL else None
-        return Box("leaf", self.title_of(call), self.result_lines(call, end.value if end else present))
+        present = x.data if (x := holder(call)) is not None and x.size <= SMALL else None
+        self.results[call] = Box("leaf", self.title_of(call), self.result_lines(call, end.value if end else present))
+        return self.results[call]
 
     def constant(self, end: End) -> Box:
         lines = _form(end) + _array_lines(end.value, "", "plain")
@@ -239,21 +262,33 @@ class Graph:
 
     def call(self, call: Call) -> Box:
         where = [(_short(self.names.label(scope)), "faint")] if (scope := scope_of(call)) and scope.outer else []
-        value = Notes(call).value
-        return Box("call", self.title_of(call), where + self.result_lines(call, value))
+        self.results[call] = Box("call", self.title_of(call), where + self.result_lines(call, Notes(call).value))
+        return self.results[call]
 
     def module(self, scope: Scope, calls: list[Call], results: list[Call]) -> Box:
-        counts = Counter(_short(call.function.name) for call in reversed(calls) if not is_output(call))
+        counts = Counter(map(_short, self.contents(scope, calls)))
         ops = ", ".join(name if count == 1 else f"{name}\xa0×{count}" for name, count in counts.items())
         lines = [(line.replace("\xa0", " "), "plain") for line in textwrap.wrap(ops, WIDTH, max_lines=3)]
-        leaves = {p for call in calls for p in call.parents if p is not None and isinstance(_holder(p), Parameter)}
+        leaves = {p for call in calls for p in call.parents if p is not None and isinstance(holder(p), Parameter)}
         if count := sum(math.prod(leaf.shape) for leaf in leaves):
             lines.append((f"{count:,} parameters", "faint"))
         last, title = results[0], _short(self.names.label(scope))
         for number, result in enumerate(sorted(results, key=lambda call: call.order)[:3], 1):
-            lines += [(f"result {number} of {len(results)}:", "faint")] * (len(results) > 1)
+            if (name := self.names.of_call(result)) or len(results) > 1:
+                lines.append((f"gives {_short(name)}" if name else f"result {number} of {len(results)}:", "title"))
             lines += self.result_lines(result, Notes(result).value)
-        return Box("module", f"{_short(name)} = {title}" if (name := self.name_of(last)) else title, lines)
+        self.results[last] = Box("module", title, lines)
+        return self.results[last]
+
+    def contents(self, scope: Scope, calls: list[Call]) -> list[str]:
+        """The layers that a module ran, and its own ops. Those that only rearrange count if there is nothing else."""
+        level, parts = len(scope.chain()), dict[Hashable, Any]()
+        for call in reversed(calls):
+            if inner := self.chains.get(scope_of(call), [])[level:]:
+                parts[inner[0]] = inner[0].kind, False
+            elif not is_output(call):
+                parts[call] = call.function.name, isinstance(call.function, _REARRANGING)
+        return [name for name, is_minor in parts.values() if not is_minor] or [name for name, _ in parts.values()]
 
 
 def _reachable(last: Box) -> list[Box]:

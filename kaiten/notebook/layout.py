@@ -61,7 +61,8 @@ class Layout:
     @staticmethod
     def measure(box: Box) -> Place:
         texts = [box.title, *(text for text, _ in box.lines)]
-        return Place(box, max(*map(text_width, texts), 8 * len(box.inputs)) + 2 * PADDING, len(texts) * LINE + PADDING)
+        width = max(*map(text_width, [*texts, *box.arrivals.values()]), 8 * len(box.inputs))
+        return Place(box, width + 2 * PADDING, (len(texts) + bool(box.arrivals)) * LINE + PADDING)
 
     def connect(self, boxes: list[Box]) -> None:
         """Join neighbouring rows. All the long arrows from one box share their lanes, and so look like one trunk."""

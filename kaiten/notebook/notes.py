@@ -15,6 +15,7 @@ from ..core.interpreter import Interpreter, install
 from ..core.tape import Call, RunRule, Seeds
 from ..support.scope import Scope, current_scope
 from ..support.types import Value
+from .keeping import Kept
 
 SMALL = 16  # the numbers of arrays with up to this many elements are noted
 
@@ -25,7 +26,7 @@ class End(NamedTuple):
     name: str | None
     shape: tuple[int, ...]
     dtype: Any
-    content: Any
+    content: Any  # a Python number, the bytes of a small array, or the id of a large one
 
     @property
     def value(self) -> Any:
@@ -36,7 +37,7 @@ class Notes:
     """Reads the list that the `NoteTaker` keeps on a call."""
 
     def __init__(self, call: Call) -> None:
-        _, value, ends, gradient = getattr(call, "notes", (None, None, (), None))
+        _, value, ends, gradient, _ = getattr(call, "notes", (None, None, (), None, None))
         self.value, self.gradient = _unpacked(value, call), _unpacked(gradient, call)  # the latter as it travelled
         self.ends = {ends[i]: End(*ends[i + 1 : i + 5]) for i in range(0, len(ends), 5)}  # by the input's position
 
@@ -46,8 +47,8 @@ def scope_of(call: Call) -> Scope | None:
     return getattr(call, "notes", [None])[0]  # type: ignore[no-any-return]
 
 
-def _unpacked(content: bytes | None, like: Call | End) -> Any:
-    return None if content is None else np.frombuffer(content, like.dtype).reshape(like.shape)
+def _unpacked(content: Any, like: Call | End) -> Any:
+    return np.frombuffer(content, like.dtype).reshape(like.shape) if type(content) is bytes else None
 
 
 @install
@@ -57,7 +58,7 @@ class NoteTaker(Interpreter):
         if type(result) is tuple:
             outputs = [(y, call) for y in result if (call := last_maker(y))]
             for y, call in outputs:
-                call.notes = [current_scope.get(), unwrap(y).tobytes() if y.size <= SMALL else None, (), None]
+                call.notes = [current_scope.get(), unwrap(y).tobytes() if y.size <= SMALL else None, (), None, None]
             call, value = outputs[0][1].parents[0] if outputs else None, None
         else:
             call, a = last_maker(result), unwrap(result)
@@ -69,22 +70,27 @@ class NoteTaker(Interpreter):
                 if parent is None or not parent.parents:  # the tape holds no other record of what this was
                     if isinstance(x := inputs[position], NdArray):
                         a = unwrap(x)
-                        ends += position, name_of(x), a.shape, a.dtype, a.tobytes() if a.size <= SMALL else None
+                        ends += position, name_of(x), a.shape, a.dtype, a.tobytes() if a.size <= SMALL else id(a)
                     else:
                         ends += position, None, (), None, x
                 position += 1  # noqa: SIM113
-            call.notes = [current_scope.get(), value, ends, None]
+            call.notes = [current_scope.get(), value, ends, None, None]
         return result
 
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
         run = self.below.rules(run_rule, used)
+        if run_rule is not tape.run_rule:  # only `.backward()` leaves its mark
+            return run
+        kept = Kept(root) if hasattr(root := used[0][0], "notes") else None
 
         def noting(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
             if type(grad) is not tuple and grad.size <= SMALL:
                 try:
                     call.notes[3] = grad.tobytes()
                 except AttributeError:  # a leaf, which no op has made
-                    call.notes = [None, None, (), grad.tobytes()]
+                    call.notes = [None, None, (), grad.tobytes(), None]
+            if kept is not None and kept.room and call.parents:
+                kept.add(call, copy)
             return run(call, copy, grad)
 
-        return noting if run_rule is tape.run_rule else run  # only `.backward()` leaves its mark
+        return noting

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .. import functions as F
@@ -25,7 +25,7 @@ def summary(model: Module, *inputs: Any, depth: int | None = None, **keywords: A
     The model is not changed.
 
     The multiply-adds are those of matrix products and convolutions, for the whole batch. A row includes the layers
-    inside it.
+    inside it. A parameter that layers share counts in the first, and is marked as tied in the others.
 
     >>> kt.summary(nn.Sequential(nn.Linear(4, 3), nn.ReLU()), np.zeros((10, 4)))
     Layer  Type        Output   Parameters  Multiply-adds
@@ -49,6 +49,10 @@ def _size(x: Any) -> int:
 
 def _count(parameters: Iterable[Any]) -> int:
     return sum(map(_size, parameters))
+
+
+def _first(items: Sequence[object], most: int) -> str:
+    return ", ".join([*map(str, items[:most]), *["…"] * (len(items) > most)])
 
 
 def _recurrent(step: Step) -> int:
@@ -89,6 +93,7 @@ class Row(NamedTuple):
     multiply_adds: int
     depth: int = 0
     runs: int = 1
+    tied: tuple[str, ...] = ()  # the names under which earlier rows count parameters that this layer uses too
 
 
 class Summary:
@@ -106,39 +111,51 @@ class Summary:
         for scope in results:
             inside.setdefault(scope.outer, []).append(scope)
 
-        def row(scope: Scope, level: int) -> Row:
-            module, shapes = scope.module(), [value.shape for value in values_in(results[scope])]
-            count = _count(module.parameters())
-            return Row(names.path(scope), scope.kind, shapes, count, work[id(module)], level, runs.pop(id(module)))
+        counted: dict[int, str] = {}  # the parameters in the rows that are complete
 
-        def add_rows(outer: Scope, level: int) -> None:
-            for scope in inside.get(outer, []) if depth is None or level < depth else []:
-                if scope.module() is not None and id(scope.module()) in runs:
-                    self.rows.append(row(scope, level))
-                    add_rows(scope, level + 1)
+        def row(name: str, kind: str, parameters: Iterable[Any], shapes: Any, *rest: Any) -> Row:
+            return Row(name, kind, shapes, _count(p for p in parameters if id(p) not in counted), *rest)
 
-        self._total = row(root, 0)._replace(name="Total")
-        add_rows(root, 0)
+        def add_rows(scope: Scope, level: int) -> None:
+            """For a module, and for what is in it."""
+            module, path, start = scope.module(), names.path(scope), len(self.rows)
+            own = {f"{path}.{name}".lstrip("."): p for name, p in module.named_parameters()}
+            shapes, key = [value.shape for value in values_in(results[scope])], id(module)
+            tied = tuple(counted[id(p)] for p in own.values() if id(p) in counted)
+            self.rows.append(row(path, scope.kind, own.values(), shapes, work[key], level, runs.pop(key)))
+            is_opened = depth is None or level + 1 < depth
+            for inner in inside.get(scope, []) if is_opened else []:
+                if inner.module() is not None and id(inner.module()) in runs:
+                    add_rows(inner, level + 1)
+            for name, child in module.named_children() if is_opened and scope is root else []:
+                if not any(id(inner) in ran for inner in child.modules()) and _count(child.parameters()):
+                    self.rows.append(row(name, child._get_name(), child.parameters(), [], 0, 0, 0))
+                    counted.update({id(p): f"{name}.{last}" for last, p in child.named_parameters()} | counted)
+            is_leaf = len(self.rows) == start + 1
+            for name, p in own.items():
+                if id(p) not in counted and not is_leaf:  # no row below has it, so they would not add up
+                    self.rows.append(row(name, "Parameter", [p], [p.shape], 0, level + 1))
+                counted.setdefault(id(p), name)
+            self.rows[start] = self.rows[start]._replace(tied=tied * is_leaf)
+
         ran = {id(scope.module()) for scope in results}
-        for name, module in model.named_children():
-            if not any(id(inner) in ran for inner in module.modules()) and depth != 0:
-                count = _count(module.parameters())
-                self.rows += [Row(name, module._get_name(), [], count, 0, runs=0)] * bool(count)
+        add_rows(root, -1)
+        self._total = self.rows.pop(0)._replace(name="Total", depth=0)
         self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
         self.trainable = _count(p for p in model.parameters() if p.requires_grad)
 
     def _cells(self) -> list[list[str]]:
-        cells = [["Layer", "Type", "Output", "Parameters", "Multiply-adds"]]
+        cells = [["Layer", "Type", "Output", "Parameters", "Multiply-adds", "Shared"]]
         for row in (*self.rows, self._total):
             name = "  " * row.depth + markup.printable(row.name) + f" (run {row.runs} times)" * (row.runs != 1)
-            shapes = ", ".join([*map(str, row.shapes[:3]), *["…"] * (len(row.shapes) > 3)])
-            cells.append([name, row.kind, shapes, *(f"{n:,}" if n else "" for n in row[3:5])])
+            shapes, tied = _first(row.shapes, 3), f"tied to {_first(row.tied, 2)}" * bool(row.tied)
+            cells.append([name, row.kind, shapes, *(f"{n:,}" if n else "" for n in row[3:5]), tied])
         if self.trainable < self.parameters:
-            cells.append(["Trainable", "", "", f"{self.trainable:,}", ""])
-        return cells
+            cells.append(["Trainable", "", "", f"{self.trainable:,}", "", ""])
+        return cells if any(row.tied for row in self.rows) else [line[:-1] for line in cells]
 
     def __repr__(self) -> str:
-        return markup.columns(self._cells(), "lllrr")
+        return markup.columns(self._cells(), "lllrrl")
 
     def _repr_html_(self) -> str:
-        return markup.table(self._cells(), "lllrr")
+        return markup.table(self._cells(), "lllrrl")

@@ -90,7 +90,7 @@ class Guarded:
 
     __slots__ = ()
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Any:
         pass
 
     def leave(self) -> None:
@@ -139,11 +139,11 @@ class Finally(Guarded):
 
 
 class _Suspended(Guarded, contextlib.ContextDecorator):
-    def __init__(self, start: Callable[[], Generator[None, None, None]]) -> None:
+    def __init__(self, start: Callable[[], Generator[Any, None, None]]) -> None:
         self.start, self.generator = start, start()
 
-    def __enter__(self) -> None:
-        next(self.generator)
+    def __enter__(self) -> Any:
+        return next(self.generator)
 
     def leave(self) -> None:
         self.generator.close()
@@ -152,7 +152,7 @@ class _Suspended(Guarded, contextlib.ContextDecorator):
         return _Suspended(self.start)
 
 
-def guarded(function: Callable[P, Generator[None, None, None]]) -> Callable[P, _Suspended]:
+def guarded(function: Callable[P, Generator[Any, None, None]]) -> Callable[P, _Suspended]:
     """`contextlib.contextmanager`, for a generator that yields inside `Guarded` blocks. It is not shown exceptions."""
     return functools.wraps(function)(lambda *args, **kwargs: _Suspended(partial(function, *args, **kwargs)))
 

@@ -2,6 +2,7 @@
 
 import linecache
 import sys
+from types import FrameType
 from typing import NamedTuple
 
 
@@ -21,9 +22,14 @@ def _cell_name(path: str) -> str | None:
     return None if number is None else f"cell [{number}]"
 
 
-def users_line() -> Line:
-    """The innermost line that is running outside kaiten and NumPy."""
+def users_frame() -> FrameType:
+    """The innermost frame that is running outside kaiten and NumPy."""
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("kaiten", "numpy", "contextlib"):
         frame = frame.f_back
+    return frame
+
+
+def users_line() -> Line:
+    frame = users_frame()
     return Line(frame.f_code.co_filename, frame.f_lineno)

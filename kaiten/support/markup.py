@@ -12,7 +12,7 @@ from .interrupts import errstate
 # Colours are translucent or inherited, so that they suit light and dark themes alike.
 TABLE = "border-collapse:collapse;font:12px monospace;color:inherit;margin:2px 0;width:auto"
 CELL = "padding:2px 8px;border:1px solid #8884;white-space:pre"
-SIDE = 12  # the most rows and columns that a grid shows
+SIDE = 10  # the most rows and columns that a grid shows
 MOST_PLANES = 4
 
 

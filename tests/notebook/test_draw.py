@@ -44,10 +44,10 @@ def test_names_values_and_gradients_outlive_the_arrays_and_the_release():
 
     w = named(2.0, "w")
     y = f(w)
-    assert boxes(kt.draw(y)) == [["w", "2"], ["3"], ["h = multiply", "6"], ["2"], ["power", "36"]]
+    assert boxes(kt.draw(y)) == [["w", "2"], ["3"], ["h = multiply", "6"], ["2"], ["y = power", "36"]]
     y.backward()
     w.data -= 1  # the drawing shows what was computed, and not what has happened since
-    expected = [["w", "2", "grad 36"], ["3"], ["h = multiply", "6", "grad 12"], ["2"], ["power", "36", "grad 1"]]
+    expected = [["w", "2", "grad 36"], ["3"], ["h = multiply", "6", "grad 12"], ["2"], ["y = power", "36", "grad 1"]]
     assert boxes(kt.draw(y)) == expected
 
 
@@ -56,7 +56,7 @@ def test_a_complex_gradient_is_the_one_in_grad():
     h = z * 1
     (y := abs(h) ** 2).backward()
     assert h.grad == pytest.approx(2 + 4j)
-    assert ["multiply", "1+2j", "grad 2+4j"] in boxes(kt.draw(y))
+    assert ["h = multiply", "1+2j", "grad 2+4j"] in boxes(kt.draw(y))
 
 
 def test_a_leaf_and_an_untracked_array_can_be_drawn():
@@ -69,9 +69,8 @@ def test_a_resnet_folds_by_module():
     loss = F.cross_entropy(model(np.float32(normal(2, 3, 32, 32))), [0, 1])
     loss.backward()
     titles = [lines[0] for lines in boxes(kt.draw(loss))]
-    assert len(titles) < 25 and {"conv1: Conv2d", "layer3.1: BasicBlock", "maxpool: MaxPool2d", "cross_entropy"} <= set(
-        titles
-    )
+    assert len(titles) < 25
+    assert {"input", "conv1: Conv2d", "layer3.1: BasicBlock", "labels", "loss = cross_entropy"} <= set(titles)
     whole = boxes(kt.draw(loss, depth=0))[1]
     assert whole[0] == "ResNet" and "11,689,512 parameters" in whole
     assert sum(lines[0] == "conv2d" for lines in boxes(kt.draw(loss, depth=9, max_nodes=500))) == 20
@@ -123,9 +122,9 @@ def test_a_frozen_input_and_each_result_of_a_module_are_shown():
             return x * 2, x.sum()
 
     a, b = Two()(tracked([1, 2]))
-    assert boxes(kt.draw(a * b, depth=0))[1][2:] == ["result 1 of 2:", "(2,) float64", "[2, 4]", "result 2 of 2:", "3"]
+    assert boxes(kt.draw(a * b, depth=0))[1][2:] == ["gives a", "(2,) float64", "[2, 4]", "gives b", "3"]
     layer = nn.LSTM(3, 4)
-    assert [lines[0] for lines in boxes(kt.draw(layer(np.ones((5, 2, 3)))[0]))] == ["constant", "LSTM"]
+    assert [lines[0] for lines in boxes(kt.draw(layer(np.ones((5, 2, 3)))[0]))] == ["input", "LSTM"]
 
 
 def test_several_outputs_get_boxes_of_their_own_only_if_several_are_used():
@@ -133,7 +132,29 @@ def test_several_outputs_get_boxes_of_their_own_only_if_several_are_used():
         return [line.split(" | ")[0].split(" ", 1)[1].split("(")[0] for line in str(kt.draw(y)).splitlines()]
 
     w, v = np.linalg.eigh(named([[2, 1], [1, 3]], "a"))
-    assert [title for title in titles(w.sum() + v.sum()) if "eigh" in title] == ["eigh", "eigh[0]", "eigh[1]"]
-    assert [title for title in titles(v) if "eigh" in title] == ["eigh[1]"]
+    assert [title for title in titles(w.sum() + v.sum()) if "eigh" in title] == ["eigh", "w = eigh[0]", "v = eigh[1]"]
+    assert [title for title in titles(v) if "eigh" in title] == ["y = eigh[1]"]
     y = F.batch_norm(named([[1], [3]], "x"), None, None, named([2], "w"), named([0], "b"), training=True)
-    assert str(kt.draw(y)).splitlines()[-1] == "#4 batch_norm(#1, #2, #3) | (2, 1) float64 | [[-2], [2]]"
+    assert str(kt.draw(y)).splitlines()[-1] == "#4 y = batch_norm(#1, #2, #3) | (2, 1) float64 | [[-2], [2]]"
+
+
+def test_arrays_go_by_the_variables_that_hold_them():
+    pictures, scale, _hidden = normal(5, 8), np.array([1.0, 2.0]), tracked(np.ones((8, 2)))
+    bias = kt.array([0.0, 1.0], requires_grad=True, name="given")
+    titles = [lines[0] for lines in boxes(kt.draw((pictures @ _hidden + bias) * scale))]
+    assert titles == ["pictures", "leaf", "matmul", "given", "add", "scale", "multiply"]
+
+
+def test_a_folded_module_lists_its_layers_and_its_work_but_no_reshaping():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0)
+    y = nn.Sequential(layer, nn.Flatten())(tracked(normal(5, 3, 8)))
+    contents = {lines[0]: " ".join(lines[1:]) for lines in boxes(kt.draw(y, depth=1))}
+    assert contents["0: TransformerEncoderLayer"].startswith("MultiheadAttention, add ×2, LayerNorm ×2, Linear ×2")
+    assert contents["1: Flatten"].startswith("reshape")
+    assert "reshape" not in str(kt.draw(layer(normal(5, 3, 8)), depth=1))
+
+
+def test_numbers_that_would_swell_a_box_are_left_out():
+    bias = tracked(normal(10))
+    (y := (bias * 2).sum()).backward()
+    assert boxes(kt.draw(y))[0] == ["bias", "(10,) float64", f"grad norm {2 * 10**0.5:.4g}"]

@@ -53,3 +53,22 @@ def test_a_summary_leaves_no_mark():
     assert all(module.training for module in model.modules())
     assert (table.parameters, table.trainable, table.multiply_adds) == (10, 4, 4 * (36 + 16))
     assert "0 (run 2 times)" in str(table)
+
+
+@pytest.mark.parametrize("depth", [None, 1])
+def test_the_rows_add_up_with_tied_weights_and_loose_parameters(depth):
+    class Model(nn.Module):
+        def __init__(self):
+            self.places, self.words = nn.Parameter(np.zeros((3, 4))), nn.Embedding(10, 4)
+            self.rest, self.unused = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 10)), nn.Linear(1, 1)
+            self.rest[1].weight = self.words.weight
+
+        def forward(self, x):
+            return self.rest(self.words(x) + self.places)
+
+    table = kt.summary(Model(), np.arange(3), depth=depth)
+    counts = {row.name: row.parameters for row in table.rows}
+    inner = {} if depth else {"rest.0": 20, "rest.1": 10}
+    assert counts == dict(words=40, rest=30, unused=2, places=12) | inner and table.parameters == 84
+    assert [row.name for row in table.rows if row.tied] == ["rest" if depth else "rest.1"]
+    assert "tied to words.weight" in str(table) and "tied to words.weight" in table._repr_html_()

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick lint docs bench torch
+.PHONY: demo test test-all test-quick lint docs site bench torch pyodide
 
 demo: $(VENV)/.kaiten
 	$(BIN)/kaiten demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.kaiten-lint
 docs: $(VENV)/.kaiten-docs
 	$(BIN)/python -m mkdocs build --strict
 
+site: docs $(VENV)/.kaiten-site
+	$(BIN)/python -m docs.build_course
+
 bench: torch
 	$(BIN)/python -m pip install --quiet jax autograd
 	$(BIN)/python -m benchmarks --chart docs/benchmark.png
@@ -30,6 +33,10 @@ bench: torch
 # The peer for the benchmarks, and for the tests that compare with it.
 torch: $(VENV)/.kaiten
 	$(BIN)/python -m pip install --quiet torch==2.13.0
+
+# Python for WebAssembly, for the tests in Node and in Chromium.
+pyodide: $(VENV)/.kaiten-test
+	$(BIN)/python -m tests.browser.distribution
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,6 +4,7 @@ import matplotlib
 import pytest
 
 import kaiten as kt
+from docs.build_course import build_wheel
 from kaiten.runtime import backend, threads
 from tests.helpers import ROOT
 
@@ -86,3 +87,8 @@ def page():
     quiet = [f"--disable-{feature}" for feature in ("gpu", "quic", "background-networking", "component-update", "sync")]
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=browser, args=["--no-first-run", *quiet]).new_page()
+
+
+@pytest.fixture(scope="session")
+def built_wheel(tmp_path_factory):
+    return build_wheel(tmp_path_factory.mktemp("wheel"))

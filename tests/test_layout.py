@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import pkgutil
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -17,7 +16,6 @@ import numpy as np
 import pytest
 
 import kaiten as kt
-from tests.helpers import ROOT
 
 MODULES = [module.name for module in pkgutil.walk_packages(kt.__path__, "kaiten.")]
 MODULES += [f"kaiten.{folder}" for folder in ("functions", "optimizers")]
@@ -127,12 +125,9 @@ def test_the_two_folders_have_one_name_each(folder):
         importlib.import_module(folder)
 
 
-def test_a_wheel_works_outside_the_checkout(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info", "*venv*"))
-    build = "import setuptools.build_meta as backend; backend.build_wheel('..')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+def test_a_wheel_works_outside_the_checkout(built_wheel, tmp_path):
+    site = tmp_path / "site"
+    with zipfile.ZipFile(built_wheel) as wheel:
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"kaiten", "kaiten_autograd"}
         assert not [name for name in wheel.namelist() if name.endswith(".pyi")]
         wheel.extractall(site)

@@ -15,7 +15,8 @@ EXTRAS = SETUP["options.extras_require"]
 
 def versions(text):
     requirements = [Requirement(line) for line in text.splitlines() if line and not line.startswith("#")]
-    return {r.name: [Version(s.version) for s in r.specifier] for r in requirements if not r.marker}
+    applying = [r for r in requirements if not r.marker or r.marker.evaluate(dict(sys_platform="linux"))]
+    return {r.name: [Version(s.version) for s in r.specifier] for r in applying}
 
 
 def test_the_oldest_versions_that_are_tried_are_those_claimed():

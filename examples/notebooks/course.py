@@ -1,4 +1,9 @@
-"""The check that follows each exercise."""
+"""What the notebooks share: the check that follows each exercise, and a view of source code."""
+
+import inspect
+import textwrap
+
+from IPython.display import Markdown
 
 
 def check(test):
@@ -9,3 +14,7 @@ def check(test):
         print("Not solved yet" + ("" if "ellipsis" in str(error) else f": {error}"))
     else:
         print("Right!" if right else "Not solved yet")
+
+
+def source(function):
+    return Markdown(f"```python\n{textwrap.dedent(inspect.getsource(function))}```")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
 import sys
 import time
@@ -38,14 +39,19 @@ class _Output:
         """tqdm calls this."""
 
 
+@functools.cache
+def _bar_class() -> Any:
+    from tqdm import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0})  # or it would start a thread, which a browser cannot
+
+
 class Progress:
     def __init__(self, history: History, total: int | None, done: int, shown: bool) -> None:
-        from tqdm import tqdm
-
         self.history, self.picture = history, _Output() if shown and _in_notebook() else None
         self.next_picture, self.epochs_drawn = 0.0, 0
         stream: Any = _Output() if self.picture else None
-        self.bar = tqdm(total=total, initial=done, unit="step", disable=not shown, mininterval=0.5, file=stream)
+        self.bar = _bar_class()(total=total, initial=done, unit="step", disable=not shown, mininterval=0.5, file=stream)
 
     def end_epoch(self, metrics: dict[str, float]) -> None:
         self.bar.set_postfix_str(" ".join(f"{name}={value:.3f}" for name, value in metrics.items()), refresh=False)

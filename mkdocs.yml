@@ -4,38 +4,39 @@ use_directory_urls: false # so that site/index.html works without a server
 
 nav:
   - Home: index.md
-  - Start:
+  - Learning:
       - Tutorial: tutorial.md
+      - The course: course.md
+      - Seeing inside: notebooks.md
+      - How the tape works: tape.md
+      - In a browser: browser.md
+      - Examples: examples.md
+  - From PyTorch:
       - Running PyTorch programs: torch.md
       - Coming from PyTorch: from-pytorch.md
-      - Notebooks and debugging: notebooks.md
-      - Examples: examples.md
-  - Gradients:
-      - How the tape works: tape.md
-      - vmap and Jacobians: vmap.md
-      - Awkward places: gradients.md
   - NumPy and SciPy:
       - NumPy code: numpy.md
-      - NumPy functions: numpy-functions.md
       - SciPy code: scipy.md
-      - SciPy functions: scipy-functions.md
-  - Models:
+      - vmap and Jacobians: vmap.md
+      - Awkward gradients: gradients.md
+      - List of NumPy functions: numpy-functions.md
+      - List of SciPy functions: scipy-functions.md
+  - Training models:
       - Layers: layers.md
-      - Classic layers: classic-layers.md
       - Training: training.md
       - Data and pictures: data.md
-      - Random numbers and distributions: distributions.md
-      - Several processes: distributed.md
-  - Speed:
-      - Compiling: compile.md
-      - Performance: performance.md
-  - Formats:
+      - Random numbers: distributions.md
       - Checkpoints: checkpoints.md
+      - Compiling: compile.md
+      - Several processes: distributed.md
+  - Caffe and model files:
       - Caffe models: caffe.md
+      - Classic layers: classic-layers.md
       - Tracing and ONNX: onnx.md
       - K210: kmodel.md
   - Project:
-      - Limits: limits.md
+      - Limits and comparisons: limits.md
+      - Performance: performance.md
       - Compatibility: compatibility.md
       - Contributing: contributing.md
   - API reference: # docs/hooks.py writes each of these from the module that it is named after

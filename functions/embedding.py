@@ -41,7 +41,7 @@ def embedding(
         _shorten(table, rows, number("embedding", "max_norm", max_norm, 0), number("embedding", "norm_type", norm_type))
     y = table[rows]
     if scale_grad_by_freq:
-        uses = np.bincount(rows.ravel(), minlength=len(table))[rows]
+        uses = np.bincount(rows.ravel().astype(np.intp), minlength=len(table))[rows]
         y = y.detach() + (y - y.detach()) / uses[..., None].astype(y.dtype)
     return y if padding_idx is None else np.where((rows == padding_idx % len(table))[..., None], y.detach(), y)
 

@@ -21,14 +21,16 @@ def printed(cell):
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_the_course_runs_and_its_solutions_pass_the_checks(path):
+@pytest.mark.parametrize("without_numba", "01")
+def test_the_course_runs_and_its_solutions_pass_the_checks(path, without_numba, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", without_numba)
     cells = []
     for cell in nbformat.read(path, 4).cells:
         if "solution" in cell.metadata.get("tags", ()):
             solution = re.search(r"```python\n(.*)```", cell.source, re.DOTALL)[1]
             cell = nbformat.v4.new_code_cell(solution + cells[-1].source, metadata={"tags": ["check"]})
         cells.append(cell)
-    assert any("image/png" in str(cell) or "image/svg" in str(cell) for cell in cells)
+    assert any(re.search("image/png|<svg", str(cell)) for cell in cells)
     checks = [printed(cell) for cell in execute(cells) if "check" in cell.metadata.get("tags", ())]
     assert [text.partition(":")[0].strip() for text in checks] == ["Not solved yet", "Right!"] * 2
 

@@ -10,6 +10,8 @@ from ..core.array import NdArray, asarray
 
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
+_BOOL, _LONG = np.dtype(bool), np.dtype(np.int64)
+
 
 class dtype:
     """One of PyTorch's dtypes. There is one object for each."""
@@ -78,7 +80,14 @@ def dtype_of(x: Any) -> np.dtype[Any]:
         return x.dtype
     if not isinstance(x, int | float | complex):
         raise TypeError(f"needs a tensor or a number, got {type(x).__name__}")
-    return np.dtype(type(x)) if isinstance(x, int) else _default if isinstance(x, float) else _complex(_default)
+    if isinstance(x, int):
+        return _BOOL if isinstance(x, bool) else _LONG
+    return _default if isinstance(x, float) else _complex(_default)
+
+
+def as_long(indices: Any) -> Any:
+    """PyTorch's indices and counts are int64 everywhere. In a browser, NumPy's are int32."""
+    return indices.astype(_LONG, copy=False)
 
 
 def result_type(*operands: Any) -> np.dtype[Any]:

@@ -164,11 +164,11 @@ def _tile(input: NdArray, *given: Any, dims: Any = None) -> NdArray:
 @offer()
 def _repeat_interleave(input: Any, repeats: Any = None, dim: int | None = None, *, output_size: Any = None) -> Any:
     if repeats is None:
-        input, repeats = fresh(np.arange(len(input))), input
+        input, repeats = fresh(np.arange(len(input), dtype=np.int64)), input
     x = reshaped(input, (-1,)) if dim is None else input
     length, dim = _length("repeat_interleave", x, dim or 0)
     if isinstance(repeats, NdArray):
-        y = in_rows(x[along(dim, np.repeat(np.arange(length), repeats.data))])
+        y = in_rows(x[along(dim, np.repeat(np.arange(length), repeats.data.astype(np.intp, casting="same_kind")))])
     else:
         y = _spread(x, [1] * x.ndim, [repeats if k == dim else 1 for k in range(x.ndim)])
     if output_size not in (None, y.shape[dim]):

@@ -11,7 +11,7 @@ from ..core.interpreter import mode
 from ..core.peeking import constant
 from ..functions._ops import added, assigned
 from ..functions.densities import refuse
-from ._dtypes import promoted
+from ._dtypes import as_long, promoted
 from ._shapes import _expand, in_rows, reshaped
 from ._sizes import along, axis, sizes
 from ._tables import enter, mirror, offer, reraise
@@ -245,12 +245,12 @@ def _masked_scatter(input: NdArray, mask: NdArray, source: NdArray) -> NdArray:
 
 @offer()
 def _argwhere(input: Any) -> Any:
-    return asarray(np.argwhere(input)).copy()
+    return asarray(np.argwhere(input)).astype(np.int64, "C")
 
 
 @offer()
 def _nonzero(input: Any, *, as_tuple: bool = False) -> Any:
-    return np.nonzero(_solid(input)) if as_tuple else _argwhere(input)
+    return tuple(map(as_long, np.nonzero(_solid(input)))) if as_tuple else _argwhere(input)
 
 
 @offer(method=False)
@@ -265,7 +265,7 @@ enter(mirror(lambda input, condition, other: _where(condition, input, other), "w
 
 @offer(method=False)
 def _unravel_index(indices: NdArray, shape: Any) -> tuple[Any, ...]:
-    return np.unravel_index(indices.data, sizes(shape))
+    return tuple(map(as_long, np.unravel_index(indices.data, sizes(shape))))
 
 
 @offer(method=False)

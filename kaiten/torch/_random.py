@@ -118,7 +118,7 @@ def _choices(source: np.random.Generator, shape: Shape, dtype: Any, weights: Any
         raise RuntimeError("multinomial: the weights must be finite and not negative, and each row must have some")
     weights, picks = np.broadcast_to(weights, (*shape[:-1], weights.shape[-1])), np.empty(shape, dtype)
     if not replace:  # the order in which exponential clocks with these rates ring
-        return np.argsort(source.standard_exponential(weights.shape) / weights, -1)[..., : shape[-1]].copy()
+        return np.argsort(source.standard_exponential(weights.shape) / weights, -1)[..., : shape[-1]].astype(dtype)
     edges, spots = weights.cumsum(-1, float), source.random(shape)
     if shape[-1] == 1:
         return (edges <= spots * edges[..., -1:]).sum(-1, dtype, keepdims=True)

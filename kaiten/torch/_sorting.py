@@ -10,7 +10,7 @@ import numpy as np
 from ..core.array import NdArray, asarray
 from ..support.types import Value
 from . import return_types
-from ._dtypes import promoted
+from ._dtypes import as_long, promoted
 from ._pointwise import tensor_only
 from ._reductions import along, axes, inexact
 from ._tables import enter, mirror, offer
@@ -21,7 +21,10 @@ Finder = Callable[[Value, int], Any]  # gives indices along an axis
 def _picked(name: str, find: Finder, input: Value, dim: int, keepdim: bool = True) -> Any:
     def pick(x: Value, axis: int) -> Any:
         indices = find(x.detach(), axis)
-        values, indices = np.take_along_axis(x, indices, axis), indices.copy()  # the caller may write to its own
+        values, indices = (
+            np.take_along_axis(x, indices, axis),
+            indices.astype(np.int64),
+        )  # the caller may write to its own
         return (values, indices) if keepdim else (values.squeeze(axis), indices.squeeze(axis))
 
     return getattr(return_types, name)(*along(pick, tensor_only(name, input), dim))
@@ -40,7 +43,7 @@ def _extremes(name: str, pairwise: np.ufunc) -> None:
         return _picked(name, lambda x, axis: find(x, axis, keepdims=True), input, dim, keepdim)
 
     def place(input: Value, dim: int | None = None, keepdim: bool = False) -> Any:
-        return find(tensor_only(f"arg{name}", input), dim, keepdims=keepdim)
+        return as_long(find(tensor_only(f"arg{name}", input), dim, keepdims=keepdim))
 
     def latest_record(x: Value, axis: int) -> Any:
         return _latest((x == pairwise.accumulate(x, axis)) | (x != x), axis)
@@ -78,7 +81,7 @@ def _sort(input: Value, dim: int = -1, descending: bool = False, *, stable: bool
 
 @offer()
 def _argsort(input: Value, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Any:
-    return along(lambda x, axis: _order(x, axis, descending), tensor_only("argsort", input), dim)
+    return along(lambda x, axis: as_long(_order(x, axis, descending)), tensor_only("argsort", input), dim)
 
 
 @offer()
@@ -203,7 +206,7 @@ def _unique(
 
 
 def _asked(values: Value, inverse: Value, counts: Value, return_inverse: bool, return_counts: bool) -> Any:
-    more = [inverse] * return_inverse + [counts] * return_counts
+    more = [as_long(inverse)] * return_inverse + [as_long(counts)] * return_counts
     return (values, *more) if more else values
 
 
@@ -222,8 +225,8 @@ def _unique_consecutive(
 def _bincount(input: Value, weights: Value = None, minlength: int = 0) -> Any:
     if input.dtype.kind not in "iu":
         raise RuntimeError(f"bincount: needs a tensor of integers, got one of {input.dtype}")
-    counts = np.bincount(input, weights, minlength)
-    return asarray(counts, np.float32) if weights is not None and weights.dtype == np.float32 else counts
+    counts = np.bincount(input.astype(np.intp), weights, minlength)
+    return asarray(counts, np.int64 if weights is None else np.float32 if weights.dtype == np.float32 else None)
 
 
 @offer()

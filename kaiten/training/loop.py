@@ -53,7 +53,8 @@ def fit(
     An epoch's loss is the mean that its batches would have as one, so ignored labels and class weights count.
     kaiten's losses say what they are a mean over, and one of your own can, by returning `(mean, divisor)`.
 
-    The `schedule` steps after each epoch, or after each batch if it is a `OneCycleLR`. A `ReduceLROnPlateau` watches
+    The `schedule` steps after each epoch, or after each batch if it is a `OneCycleLR` or a `CyclicLR`.
+    A `ReduceLROnPlateau` watches
     the loss or, in mode "max", the accuracy: that of the validation if there is one.
 
     With a `checkpoint` path, everything is saved there after each epoch. If the file is there at the start, the

@@ -88,4 +88,4 @@ def test_the_results_are_the_same_and_one_line_says_why(why, tmp_path):
 def test_the_demo(tmp_path):
     result = run(f"{ABSENCES['is not installed']}\nfrom kaiten.cli import main; main(['demo'])", tmp_path)
     assert any(tmp_path.glob("*.png")) and b"Numba is not installed" in result.stderr
-    assert float(result.stdout.split(b"%")[0].split()[-1]) > 97
+    assert float(result.stdout.split()[-1]) >= 0.97

@@ -86,8 +86,8 @@ class Drawing:
                 content = html.escape(text.lstrip()).replace("$", "<tspan>$</tspan>")  # or a notebook typesets it
                 parts.append(f'<text x="{x + indent:.1f}" y="{y:.1f}" fill="{INKS[style]}"{bold}>{content}</text>')
             x, y = place.x - place.width / 2 + PADDING, place.y + place.height / 2 - PADDING
-            for (start, text), end in zip(box.arrivals.items(), [*box.arrivals, 10**9][1:]):
-                when = f'data-from="{start}" data-until="{end}" visibility="{"hidden" if start else "visible"}"'
+            for (since, text), until in zip(box.arrivals.items(), [*box.arrivals, 10**9][1:]):
+                when = f'data-from="{since}" data-until="{until}" visibility="{"hidden" if since else "visible"}"'
                 parts.append(f'<text x="{x:.1f}" y="{y:.1f}" fill="{INKS["gradient"]}" {when}>{text}</text>')
             parts.append("</g>")
         width, height = f"{layout.width:.0f}", f"{layout.height:.0f}"

@@ -126,7 +126,7 @@ class _Meter(Interpreter):
     def rules(self, run_rule: RunRule, used: Seeds) -> RunRule:
         run = self.below.rules(run_rule, used)
 
-        def measured(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
+        def measured(call: Call, copy: Call, grad: Value) -> Any:
             if self.is_busy or not copy.parents or is_output(call):
                 return run(call, copy, grad)
             grads, start, end = self.timed(run, call, copy, grad)

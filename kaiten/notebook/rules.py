@@ -79,7 +79,7 @@ class Rule:
             ast.parse(formula, mode="eval")
         except SyntaxError:  # it is in words
             return []
-        used = {word: values.get(word) for word in _WORD.findall(formula) if word in self.names}
+        used: dict[str, Any] = {word: values.get(word) for word in _WORD.findall(formula) if word in self.names}
         if formula.isidentifier() or not used or not all(map(_is_known, used.values())):
             return []
         if all(np.size(x) <= MOST_FILLED_IN for x in used.values()):

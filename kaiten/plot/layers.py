@@ -77,7 +77,7 @@ def activation_histograms(
         advice = "choose some with layers=, as in layers=nn.ReLU" if found else "none of those asked for gave floats"
         raise ValueError(f"{op}: it can show 1 to {MOST_LAYERS} layers, and has {len(found)}; {advice}")
     finite = [y[np.isfinite(y)] for y in found.values()]
-    ends = np.array([np.quantile(y, [0.002, 0.998]) for y in finite if y.size] or [[-1, 1]])
+    ends = np.array([np.quantile(y, [0.002, 0.998]) for y in finite if y.size] or [np.array([-1, 1])])
     edges = span(ends, bins + 1)
     ax = axes(ax, 6.6, 0.8 + 0.45 * max(len(found), 3))
     for row, (y, usable) in enumerate(zip(found.values(), finite)):

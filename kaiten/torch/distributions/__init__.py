@@ -8,7 +8,8 @@ from ._composed import Independent, MixtureSameFamily, TransformedDistribution
 from .distribution import Distribution
 from .kl import kl_divergence, register_kl
 
-__all__ = ["Distribution", "Independent", "MixtureSameFamily", "TransformedDistribution", *_DISTRIBUTIONS]
+__all__ = ["Distribution", "Independent", "MixtureSameFamily", "TransformedDistribution"]
+__all__.extend(_DISTRIBUTIONS.keys())
 __all__ += transforms.__all__
 __all__ += ["constraints", "kl_divergence", "register_kl", "transforms", "utils"]
 __getattr__ = _missing(__name__)

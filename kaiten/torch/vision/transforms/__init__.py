@@ -9,7 +9,8 @@ from ._classes import ConvertImageDtype, PILToTensor, ToPILImage, ToTensor
 from ._classes import ToDtype as _ToDtype
 from ._classes import ToImage as _ToImage
 
-__all__ = ["Compose", "InterpolationMode", "Lambda", "RandomApply", "RandomChoice", "functional", *_TRANSFORMS]
+__all__ = ["Compose", "InterpolationMode", "Lambda", "RandomApply", "RandomChoice", "functional"]
+__all__.extend(_TRANSFORMS.keys())
 __all__ += ["ConvertImageDtype", "PILToTensor", "ToPILImage", "ToTensor"]
 __getattr__ = _missing(__name__)
 globals().update(_TRANSFORMS)

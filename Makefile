@@ -27,6 +27,7 @@ site: docs $(VENV)/.kaiten-site
 bench: torch
 	$(BIN)/python -m pip install --quiet jax autograd
 	$(BIN)/python -m benchmarks --chart docs/benchmark.png
+	$(BIN)/python -m benchmarks.mirror
 	$(BIN)/python -m benchmarks.compiling
 	$(BIN)/python -m benchmarks.transforms
 

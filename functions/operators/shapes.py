@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from kaiten.core.access import as_scalar, is_scalar
 from kaiten.core.array import NdArray
-from kaiten.core.backend import private_copy
+from kaiten.core.backend import kernel_for, private_copy
 from kaiten.core.kinds import Routing
 from kaiten.core.table import provides
 from kaiten.core.tape import Call
@@ -56,6 +56,10 @@ class BroadcastTo(Viewing):
         return grad  # the walk sums every gradient down to its input's shape
 
 
+def in_c_order(x: Plain) -> Plain:
+    return x.astype(x.dtype, "C")
+
+
 class Copy(Routing):
     """A copy in new memory, in another dtype if one is given."""
 
@@ -65,6 +69,8 @@ class Copy(Routing):
     def forward(self, call: Call, x: Plain) -> Any:
         if self.dtype is None and self.order == "K":
             return private_copy(x)
+        if self.order == "C" and (self.dtype is None or self.dtype is x.dtype):
+            return kernel_for(in_c_order, x, x.size / 8)(x)
         y = x.astype(x.dtype if self.dtype is None else self.dtype, self.order)
         if y.dtype.kind not in "biufc":
             raise TypeError(f"astype: an NdArray holds numbers, not {y.dtype}")

@@ -2,7 +2,7 @@
 
 import math
 
-from kaiten.runtime.elementwise import apply_ufunc, converted
+from kaiten.runtime.elementwise import apply_ufunc, assign, converted
 from kaiten.runtime.gemm import matmul as multiply
 from kaiten.runtime.layout import contiguous, sum_rows
 from kaiten.runtime.planning import Declined, empty, launch, planned
@@ -10,7 +10,12 @@ from kaiten.support.types import Plain
 
 from . import kernels
 
-__all__ = ["add_rows", "apply_ufunc", "multiply", "sum_rows", "take_rows"]
+__all__ = ["add_rows", "apply_ufunc", "in_c_order", "multiply", "sum_rows", "take_rows"]
+
+
+@planned
+def in_c_order(x: Plain) -> Plain:
+    return assign(empty(x.shape, x.dtype), x)
 
 
 def _checked(rows: Plain, length: int) -> Plain:

@@ -35,9 +35,14 @@ class Kept(dict[int, tuple[Sequence[Saved | None] | None, list[Any]]]):
 
     def add(self, call: Call, copy: Call) -> None:
         """A pass that turns out to be too large keeps nothing, and has no more `room`."""
-        self.room -= _weight((*copy.inputs, copy.output, *copy.stack))
-        self[call.order] = call.saved, [*call.stack]
-        if self.room <= 0 or len(self) > MOST_CALLS:
+        room = self.room - _weight(call.stack) if call.stack else self.room
+        for x in (*copy.inputs, copy.output):  # as `_weight`, which would slow every small op
+            if type(x) is ndarray:
+                room -= x.nbytes if x.base is None else _weight([x])
+            elif type(x) is tuple:
+                room -= _weight(x)
+        self.room, self[call.order] = room, (call.saved, call.stack[:])
+        if room <= 0 or len(self) > MOST_CALLS:
             self.room = 0
             self.clear()
 

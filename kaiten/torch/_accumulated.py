@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.access import set_grad, unwrap
+from ..core.access import borrow, set_grad, unwrap
 from ..core.array import NdArray
-from ..core.interpreter import mode
+from ..core.interpreter import EAGER, mode, under
 from ..core.views import protect
 from ._tensor import Tensor, box
 
@@ -48,7 +48,7 @@ def gradient_of(x: NdArray) -> Tensor | None:
     if entry and unwrap(entry.tensor._x) is grad:
         return entry.tensor
     if unwrap(x).flags.c_contiguous and not grad.flags.c_contiguous:  # PyTorch promises the layout of the tensor
-        set_grad(x, grad := grad.copy())
+        set_grad(x, grad := unwrap(under(EAGER, borrow(grad).copy)))
     return _lend(x, box(grad))
 
 

@@ -85,6 +85,17 @@ def _release(calls: Iterable[Call]) -> None:
         call.stack.clear()
 
 
+def _behind(root: Any) -> list[Call]:
+    """`history`, in any order."""
+    calls, seen = [root], {None}
+    for call in calls:  # which grows
+        for parent in call.parents:
+            if parent not in seen and parent.parents:
+                seen.add(parent)
+                calls.append(parent)
+    return calls
+
+
 def _pulled(op: str, ys: list[NdArray], grads: list[Any], targets: list[Any], retain: bool, record: bool) -> Any:
     mode.get().effect("a backward pass runs")
     pullback = Pullback(ys, targets)
@@ -108,7 +119,7 @@ def backward(
             _watched(ys[0].backward, grads[0], retain)
         else:
             _watched(adding_in_place, ys[0].backward, grads[0], True)
-            _release(() if retain else history([maker(ys[0])], 0))
+            _release(() if retain else _behind(maker(ys[0])))
         return
     if inputs is None:
         held = (call.holder and call.holder() for call in history(map(maker, ys), 0))

@@ -51,9 +51,9 @@ def pdist(input: Any, p: float = 2.0) -> Any:
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     """The weight may be a vector, and the bias of any shape that broadcasts to the result's."""
-    if weight.ndim == 1:
+    if len(shape := weight.shape) == 1:
         y = F.linear(x, weight[None])[..., 0]
-    elif bias is None or bias.shape == weight.shape[:1]:
+    elif bias is None or bias.shape == shape[:1]:
         return F.linear(x, weight, bias)
     else:
         y = F.linear(x, weight)

@@ -64,7 +64,12 @@ class BuiltIn(Optimizer):
 
     def _numbers(self, group: dict[str, Any]) -> dict[str, Any]:
         """A group with Python's numbers for those of the engine's settings that are tensors."""
-        return group | {name: _number(group[name]) for name in self._settings if type(group.get(name)) not in _USUAL}
+        group = group.copy()
+        for name in self._settings:
+            kind = type(value := group.get(name))
+            if kind not in _USUAL and not (kind is tuple and _USUAL.issuperset(map(type, value))):
+                group[name] = _number(value)
+        return group
 
     def _check_saved(self, group: dict[str, Any]) -> None:
         if lacking := self._settings.keys() - group.keys() - {"decoupled_weight_decay"}:  # which is a late addition

@@ -28,10 +28,14 @@ def build_wheel(folder):
     return next(folder.glob("kaiten*.whl"))
 
 
-def add_install_cell(path):
+def prepare(path):
+    """Add the cell that installs kaiten. Saved outputs go, since Jupyter would not trust their pictures."""
     notebook = json.loads(path.read_text("utf-8"))
-    cell = dict(cell_type="code", id="install", source=INSTALL, metadata={}, outputs=[], execution_count=None)
+    cell = dict(cell_type="code", id="install", source=INSTALL, metadata={})
     notebook["cells"].insert(1, cell)
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell |= dict(outputs=[], execution_count=None)
     notebook["metadata"]["kernelspec"] |= dict(name="python", display_name="Python (Pyodide)")
     path.write_text(json.dumps(notebook), "utf-8")
 
@@ -41,13 +45,13 @@ def main():
         lite = Path(folder)
         shutil.copytree(ROOT / "examples/notebooks", lite / "files", ignore=shutil.ignore_patterns(".*", "__*"))
         for path in lite.glob("files/*.ipynb"):
-            add_install_cell(path)
+            prepare(path)
         (lite / "jupyter-lite.json").write_text(json.dumps({"jupyter-config-data": SETTINGS}), "utf-8")
         build_wheel(lite / "pypi")
-        # Pyodide has all else that kaiten needs.
-        pooch = "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest=pypi", "pooch"
+        # Pyodide has all else that kaiten and the kernel need.
+        fetch = "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest=pypi", "comm", "pooch"
         build = "jupyterlite_core", "build", "--no-sourcemaps", f"--output-dir={SITE / 'course'}"
-        for command in pooch, build:
+        for command in fetch, build:
             subprocess.run([sys.executable, "-m", *command], cwd=lite, check=True, stdout=subprocess.DEVNULL)
     for page in SITE.glob("*.html"):
         text = page.read_text("utf-8")

@@ -1,6 +1,6 @@
 """What the latest small backward passes have released, so that `explain` still works after `backward`.
 
-It is kept on the pass's first call, and so dies with the tape.
+Each call's part is kept in its own notes, and so dies with the tape.
 """
 
 from __future__ import annotations
@@ -18,33 +18,38 @@ from ..core.tape import Call
 MOST_PASSES, MOST_CALLS, MOST_BYTES = 8, 200, 256 << 10  # the last two are for each pass
 _LIGHT = int, float, complex, str, type(None), generic
 
-_latest: deque[weakref.ref[Call]] = deque()
+_latest: deque[Kept] = deque()
 
 
-class Kept(dict[int, tuple[Sequence[Saved | None] | None, list[Any]]]):
-    """The saved values and the stack of each call of one pass, by the call's number."""
+class Kept:
+    """One pass. If it turns out to be too large it keeps nothing, and has no more `room`."""
 
-    __slots__ = ("room",)
+    __slots__ = ("calls", "room")
 
-    def __init__(self, root: Call) -> None:
+    def __init__(self) -> None:
         self.room = MOST_BYTES
-        root.notes[4] = self
-        _latest.append(weakref.ref(root))
-        if len(_latest) > MOST_PASSES and (oldest := _latest.popleft()()) and oldest not in [r() for r in [*_latest]]:
-            oldest.notes[4] = None
+        self.calls: list[weakref.ref[Call]] = []
+        _latest.append(self)
+        if len(_latest) > MOST_PASSES:
+            _latest.popleft().drop()
 
     def add(self, call: Call, copy: Call) -> None:
-        """A pass that turns out to be too large keeps nothing, and has no more `room`."""
         room = self.room - _weight(call.stack) if call.stack else self.room
         for x in (*copy.inputs, copy.output):  # as `_weight`, which would slow every small op
             if type(x) is ndarray:
                 room -= x.nbytes if x.base is None else _weight([x])
             elif type(x) is tuple:
                 room -= _weight(x)
-        self.room, self[call.order] = room, (call.saved, call.stack[:])
-        if room <= 0 or len(self) > MOST_CALLS:
-            self.room = 0
-            self.clear()
+        self.calls.append(weakref.ref(call))
+        self.room, call.notes[4] = room, (self, call.saved, call.stack[:])
+        if room <= 0 or len(self.calls) > MOST_CALLS:
+            self.drop()
+
+    def drop(self) -> None:
+        self.room, calls, self.calls = 0, self.calls, []
+        for reference in calls:
+            if (call := reference()) and (entry := call.notes[4]) and entry[0] is self:
+                call.notes[4] = None
 
 
 def _weight(values: Any) -> int:
@@ -58,6 +63,6 @@ def _weight(values: Any) -> int:
     return total
 
 
-def kept() -> dict[int, tuple[Sequence[Saved | None] | None, list[Any]]]:
-    roots = filter(None, [root() for root in [*_latest]])
-    return {order: entry for root in roots for order, entry in (root.notes[4] or {}).items()}
+def kept(call: Call) -> tuple[Sequence[Saved | None], list[Any]] | None:
+    """What a call had saved, and its stack."""
+    return entry[1:] if (entry := getattr(call, "notes", [None])[-1]) else None  # type: ignore[no-any-return]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,12 +93,11 @@ class Narration:
         self.totals: dict[Call, Plain] = {}
         self.reached: dict[Call | None, list[Call]] = {}  # the outputs of a call with several that have got a gradient
         self.arrive(root, seed, 0)
-        kept = keeping.kept()
-        released = [call for call in calls if call.saved is None and call.order in kept]
+        released = {call: entry for call in calls if call.saved is None and (entry := keeping.kept(call))}
         try:
             with Finally(lambda: _release(released)):
-                for call in released:
-                    call.saved, call.stack = _mended(call, kept[call.order][0]), [*kept[call.order][1]]
+                for call, (saved, stack) in released.items():
+                    call.saved, call.stack = _mended(call, saved), [*stack]
                 self.ending = for_rules(lambda: self.walk(most), record=False)
         except Released:
             raise RuntimeError(
@@ -198,6 +197,6 @@ def _mended(call: Call, saved: Any) -> list[Saved | None]:
     ]
 
 
-def _release(calls: Sequence[Call]) -> None:
+def _release(calls: Iterable[Call]) -> None:
     for call in calls:
         call.saved, call.stack = None, []

@@ -81,7 +81,7 @@ class NoteTaker(Interpreter):
         run = self.below.rules(run_rule, used)
         if run_rule is not tape.run_rule:  # only `.backward()` leaves its mark
             return run
-        kept = Kept(root) if hasattr(root := used[0][0], "notes") else None
+        kept = Kept()
 
         def noting(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
             if type(grad) is not tuple and grad.size <= SMALL:
@@ -89,7 +89,7 @@ class NoteTaker(Interpreter):
                     call.notes[3] = grad.tobytes()
                 except AttributeError:  # a leaf, which no op has made
                     call.notes = [None, None, (), grad.tobytes(), None]
-            if kept is not None and kept.room and call.parents:
+            if kept.room and call.parents and hasattr(call, "notes"):
                 kept.add(call, copy)
             return run(call, copy, grad)
 

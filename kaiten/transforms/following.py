@@ -57,7 +57,7 @@ def outputs_of(result: Any) -> tuple[NdArray, ...]:
 
 
 def call_behind(result: Any) -> Call | None:
-    """The call that an op has just put on the tape, if it did."""
+    """The call that an op has just put on the tape, if it did, and forward mode has not cut it off."""
     if type(result) is not tuple:
         return last_maker(result)  # type: ignore[no-any-return]
-    return next((call.parents[0] for y in result if (call := last_maker(y))), None)
+    return next((call.parents[0] for y in result if (call := last_maker(y)) and call.parents), None)

@@ -36,7 +36,11 @@ for found in (
     *(scores.argmax(), scores.max(1).indices, scores.topk(2).indices, scores.argsort(), scores.cummax(1).indices),
     *((text > 3).sum(), (text > 3).cumsum(1), text.nonzero(), text.unique(), text[0].bincount(), text.count_nonzero()),
     *(text.repeat_interleave(text[:, 0] % 2, 0), text.take(text[0]), text.gather(1, text % 3), F.one_hot(text)),
-    *(torch.bucketize(scores, torch.ones(1)), torch.multinomial(scores.exp(), 1), torch.where(text > 0)[0]),
+    *(
+        torch.bucketize(scores.contiguous(), torch.ones(1)),
+        torch.multinomial(scores.exp(), 1),
+        torch.where(text > 0)[0],
+    ),
     next(iter(DataLoader([1, 2]))),
 ):
     print(found.dtype, *found.shape)

@@ -44,14 +44,13 @@ def address():
 # These are the notebooks that plot nothing.
 @pytest.mark.parametrize("number, steps", [(1, True), (2, True), (7, False), (11, True)])
 def test_a_link_in_the_manual_opens_a_notebook_that_runs(page, address, number, steps):
-    page.set_default_timeout(600_000)
-    page.goto(f"{address}/notebooks.html")
+    page.set_default_timeout(240_000)
+    page.goto(f"{address}/course.html")
     page.get_by_role("link", name=str(number), exact=True).click()
     page.get_by_text("Python (Pyodide) | Idle").wait_for()
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
 
-    # The manual's copy shows the outputs of a run that had no install cell, so there each count is one lower.
     cells = json.loads(next(SITE.glob(f"course/files/{number}-*")).read_text("utf-8"))["cells"]
     last = sum(cell["cell_type"] == "code" for cell in cells)
     errors = page.locator(".jp-RenderedText[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")

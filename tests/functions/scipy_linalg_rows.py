@@ -35,7 +35,7 @@ linalg(
     "$solve(a, b, assume_a='pos'); $solve_triangular(a, b); $lu_solve($lu_factor(a), b); $lstsq(a, b)[0]", STACK, (2, 1)
 )
 linalg("$solve_banded((2, 1), a, b); $solveh_banded(a[1:], b, lower=True)", BAND, (4,))
-linalg("$solveh_banded(a, b)", 0.3 * z(2, 3) + [[0], [2]], z(3, 1))
+linalg("$solveh_banded(a + constant(a, [[0], [2]]), b)", 0.3 * z(2, 3), z(3, 1))
 linalg(
     """$solve_toeplitz((a, b / 4), b); $matmul_toeplitz((a[:2], b), a); $solve_circulant(a, b); $toeplitz(a, b[:2]);
     $hankel(a, b); $leslie(a, b[1:]); $block_diag(a, 2, b[:, None])""",

@@ -132,7 +132,7 @@ def test_several_outputs_get_boxes_of_their_own_only_if_several_are_used():
         return [line.split(" | ")[0].split(" ", 1)[1].split("(")[0] for line in str(kt.draw(y)).splitlines()]
 
     w, v = np.linalg.eigh(named([[2, 1], [1, 3]], "a"))
-    assert [title for title in titles(w.sum() + v.sum()) if "eigh" in title] == ["eigh", "w = eigh[0]", "v = eigh[1]"]
+    assert [title for title in titles(w.sum() + v.sum()) if "eigh" in title] == ["eigh", "eigh[0]", "eigh[1]"]
     assert [title for title in titles(v) if "eigh" in title] == ["y = eigh[1]"]
     y = F.batch_norm(named([[1], [3]], "x"), None, None, named([2], "w"), named([0], "b"), training=True)
     assert str(kt.draw(y)).splitlines()[-1] == "#4 y = batch_norm(#1, #2, #3) | (2, 1) float64 | [[-2], [2]]"
@@ -147,7 +147,8 @@ def test_arrays_go_by_the_variables_that_hold_them():
 
 def test_a_folded_module_lists_its_layers_and_its_work_but_no_reshaping():
     layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0)
-    y = nn.Sequential(layer, nn.Flatten())(tracked(normal(5, 3, 8)))
+    model = nn.Sequential(layer, nn.Flatten())
+    y = model(tracked(normal(5, 3, 8)))
     contents = {lines[0]: " ".join(lines[1:]) for lines in boxes(kt.draw(y, depth=1))}
     assert contents["0: TransformerEncoderLayer"].startswith("MultiheadAttention, add ×2, LayerNorm ×2, Linear ×2")
     assert contents["1: Flatten"].startswith("reshape")

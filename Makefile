@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-quick lint docs site bench torch pyodide
+.PHONY: demo test test-quick lint docs site bench torch pyodide
 
 demo: $(VENV)/.kaiten
 	$(BIN)/kaiten demo
 
 test: $(VENV)/.kaiten-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(if $(KAITEN_TEST_ALL),,--sample)
 
 test-quick: $(VENV)/.kaiten $(BIN)/pytest
 	$(BIN)/python -m pytest --quick

@@ -1,3 +1,6 @@
+import collections
+import hashlib
+import math
 import shutil
 
 import matplotlib
@@ -31,12 +34,27 @@ QUICK = [
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run only a quick set of tests, which needs no extras")
+    parser.addoption("--sample", action="store_true", help="run about √n of each test's n cases, and no slow test")
 
 
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("quick") and collection_path.is_file():
         return collection_path not in [ROOT / "tests" / name for name in QUICK] or None
     return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    cases, chosen = collections.defaultdict(list), set()
+    for item in items:
+        if not item.get_closest_marker("slow"):
+            cases[item.nodeid.partition("[")[0]].append(item)
+    for each in cases.values():  # by a hash that has the test's name in it, so that the tests of one table differ
+        each.sort(key=lambda item: hashlib.sha256(item.nodeid.encode()).digest())
+        chosen.update(each[: math.isqrt(len(each)) + 1])
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 def pytest_configure(config):

@@ -34,6 +34,7 @@ statements = st.builds(
 
 @settings(max_examples=200)
 @given(st.lists(statements, min_size=3, max_size=9), st.integers(0, 99))
+@pytest.mark.slow
 def test_a_random_program(lines, seed):
     def program(x, y):
         variables = dict(np=np, a=x * 1, b=y * 1, c=x * y)

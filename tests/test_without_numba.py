@@ -37,7 +37,7 @@ def features(folder):
     from kaiten.formats import kmodel
 
     kt.seed(0)
-    x, labels = kt.random.random((16, 3, 16, 16), np.float32), np.arange(16) % 4
+    x, labels = kt.random.random((16, 3, 16, 16), np.float32).data, np.arange(16) % 4
     exact = [F.pooling_sequence(3000, 1900, pseudo_random) for pseudo_random in (False, True)]
     exact += [F.fractional_max_pool2d(x, 1.4, overlapping=True).data, F.stochastic_pool2d(x, 2).data]
     exact += kmodel.load(folder / "model.kmodel").run(np.uint8(255 * x[0]))
@@ -63,7 +63,8 @@ def features(folder):
 
 def run(code, folder):
     command = sys.executable, "-W", "error", "-c", NO_THREADS + code
-    result = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True)
+    environment = os.environ | dict(PYTHONPATH=str(ROOT), OMP_NUM_THREADS="1")
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
     return result
 
@@ -85,6 +86,7 @@ def test_the_results_are_the_same_and_one_line_says_why(why, tmp_path):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     result = run(f"{ABSENCES['is not installed']}\nfrom kaiten.cli import main; main(['demo'])", tmp_path)
     assert any(tmp_path.glob("*.png")) and b"Numba is not installed" in result.stderr

@@ -32,12 +32,12 @@ def draw(y: ArrayLike, *, depth: int | None = None, max_nodes: int = 60) -> Draw
     The calls of a module that lies `depth` levels inside the model fold into one box. By default modules are opened as
     far as there is room. Of a longer tape, about the newest `max_nodes` boxes are drawn.
 
-    >>> x = kt.array(3.0, requires_grad=True)
+    >>> x = kt.array(3.0, requires_grad=True, name="x")
     >>> (y := 2 * x).backward()
     >>> print(kt.draw(y))
     #1 2
     #2 x | 3 | grad 2
-    #3 y = multiply(#1, #2) | 6 | grad 1
+    #3 multiply(#1, #2) | 6 | grad 1
     """
     depth = None if depth is None else integer("draw", "depth", depth, 0)
     return Drawing(Graph(one_array("draw", y), depth, integer("draw", "max_nodes", max_nodes, 1)).build())

@@ -48,14 +48,13 @@ def explain(y: ArrayLike, grad: ArrayLike = None, *, max_steps: int = 200) -> Ex
     `grad` is the gradient of `y` itself, and defaults to ones. Arrays are named as in `draw`, or else t1, t2 and so on.
     After `backward`, only a small tape can still be explained.
 
-    >>> x = kt.array(4.0, requires_grad=True)
-    >>> y = np.log(x)
-    >>> print(kt.explain(y))
-    Step 1 of 1: y = log(x)
+    >>> x = kt.array(4.0, requires_grad=True, name="x")
+    >>> print(kt.explain(np.log(x)))
+    Step 1 of 1: t1 = log(x)
       The gradient that arrives
-        y.grad = 1
+        t1.grad = 1
       The rule
-        x gets y.grad / x
+        x gets t1.grad / x
           = 1 / 4
       What the inputs get
         x gets 0.25

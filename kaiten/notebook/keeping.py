@@ -1,13 +1,12 @@
-"""What the latest small backward passes have released, so that `explain` still works after `backward`.
+"""Copies of what the latest small backward passes have released, so that `explain` still works after `backward`.
 
-Each call's part is kept in its own notes, and so dies with the tape.
+Each call's part is kept in its own notes, and so dies with the tape. Being copies, they outlast any later write.
 """
 
 from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import generic, ndarray
@@ -16,7 +15,7 @@ from ..core.saved import Saved
 from ..core.tape import Call
 
 MOST_PASSES, MOST_CALLS, MOST_BYTES = 8, 200, 256 << 10  # the last two are for each pass
-_LIGHT = int, float, complex, str, type(None), generic
+_IMMUTABLE = int, float, complex, str, generic
 
 _latest: deque[Kept] = deque()
 
@@ -33,17 +32,25 @@ class Kept:
         if len(_latest) > MOST_PASSES:
             _latest.popleft().drop()
 
-    def add(self, call: Call, copy: Call) -> None:
-        room = self.room - _weight(call.stack) if call.stack else self.room
-        for x in (*copy.inputs, copy.output):  # as `_weight`, which would slow every small op
-            if type(x) is ndarray:
-                room -= x.nbytes if x.base is None else _weight([x])
-            elif type(x) is tuple:
-                room -= _weight(x)
+    def add(self, call: Call, opened: Call) -> None:
         self.calls.append(weakref.ref(call))
-        self.room, call.notes[4] = room, (self, call.saved, call.stack[:])
-        if room <= 0 or len(self.calls) > MOST_CALLS:
+        call.notes[4] = self, self.copied((*opened.inputs, opened.output)), self.copied(call.stack)
+        if self.room <= 0 or len(self.calls) > MOST_CALLS:
             self.drop()
+
+    def copied(self, values: Any) -> list[Any]:
+        """What cannot be weighed and copied takes all the room."""
+        copies = []
+        for x in values:
+            if type(x) is ndarray:
+                self.room -= x.nbytes
+                x = x.copy("K") if self.room > 0 else None
+            elif type(x) is tuple or type(x) is list:
+                x = type(x)(self.copied(x))
+            elif x is not None and not isinstance(x, _IMMUTABLE):
+                self.room = 0
+            copies.append(x)
+        return copies
 
     def drop(self) -> None:
         self.room, calls, self.calls = 0, self.calls, []
@@ -52,17 +59,11 @@ class Kept:
                 call.notes[4] = None
 
 
-def _weight(values: Any) -> int:
-    """How much memory they hold on to. What cannot be weighed is too heavy."""
-    total = 0
-    for x in values:
-        if type(x) is ndarray:
-            total += (x.base if type(x.base) is ndarray else x).nbytes
-        elif not isinstance(x, _LIGHT):
-            total += _weight(x) if type(x) in (tuple, list) else MOST_BYTES
-    return total
+def is_kept(call: Call) -> bool:
+    return bool(getattr(call, "notes", [None])[-1])
 
 
-def kept(call: Call) -> tuple[Sequence[Saved | None], list[Any]] | None:
-    """What a call had saved, and its stack."""
-    return entry[1:] if (entry := getattr(call, "notes", [None])[-1]) else None  # type: ignore[no-any-return]
+def restore(call: Call) -> None:
+    """Undo the release of a call that `is_kept`."""
+    _, values, stack = call.notes[4]
+    call.saved, call.stack = [None if x is None else Saved(x, private=True) for x in values], [*stack]

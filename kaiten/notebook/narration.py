@@ -14,7 +14,7 @@ from ..core.array import plain
 from ..core.gradients import history, run_any_rule
 from ..core.interpreter import mode
 from ..core.recording import for_rules
-from ..core.saved import Released, Saved, Unavailable
+from ..core.saved import Released
 from ..core.sums import Part, accumulate, conjugate
 from ..core.tape import Call, walk
 from ..support import markup
@@ -93,20 +93,17 @@ class Narration:
         self.totals: dict[Call, Plain] = {}
         self.reached: dict[Call | None, list[Call]] = {}  # the outputs of a call with several that have got a gradient
         self.arrive(root, seed, 0)
-        released = {call: entry for call in calls if call.saved is None and (entry := keeping.kept(call))}
+        released = [call for call in calls if call.saved is None and keeping.is_kept(call)]
         try:
             with Finally(lambda: _release(released)):
-                for call, (saved, stack) in released.items():
-                    call.saved, call.stack = _mended(call, saved), [*stack]
+                for call in released:
+                    keeping.restore(call)
                 self.ending = for_rules(lambda: self.walk(most), record=False)
         except Released:
             raise RuntimeError(
                 "explain: backward has released what this tape had saved, and only the latest few small tapes are "
                 "kept. Compute the result again and call explain before backward, or pass retain_graph=True to backward"
             ) from None
-        except Unavailable as error:
-            what = str(error).removeprefix("backward: ").partition(", so")[0]
-            raise RuntimeError(f"explain: {what}. Compute the result again, and explain it first") from None
 
     def walk(self, most: int) -> Step:
         self.run_rule = mode.get().rules(run_any_rule, self.seeds)
@@ -168,7 +165,8 @@ class Narration:
             "Pushed by the forward pass on this call's own stack": _some(stack),
         }
         where = f", in {self.graph.names.label(scope)}" if (scope := scope_of(call)) else ""
-        title = f"{', '.join(made.values())} = {equation(str(call.function.name), inputs)}{where}"
+        results = ", ".join(made.get(i, "_") for i in range(max(made) + 1))
+        title = f"{results} = {equation(str(call.function.name), inputs)}{where}"
         self.steps.append(Step(title, self.graph.box_of(call), sections))
         return grads
 
@@ -186,15 +184,6 @@ def _pushed(call: Call) -> Iterator[str]:
     """What the entries of its stack are: in words for one of kaiten's ops, and otherwise as its rule reads them."""
     words = call.function.pushes
     return itertools.chain(words, map("call.stack[{}]".format, itertools.count(len(words))))
-
-
-def _mended(call: Call, saved: Any) -> list[Saved | None]:
-    """A small leaf that has since been changed through `.data`, as in a step by hand, is in the call's notes."""
-    values = {position: end.value for position, end in Notes(call).ends.items()}
-    return [
-        Saved(values[i], True) if each and values.get(i) is not None and not each.is_intact() else each
-        for i, each in enumerate(saved)
-    ]
 
 
 def _release(calls: Iterable[Call]) -> None:

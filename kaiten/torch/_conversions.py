@@ -69,6 +69,8 @@ def to(
             check_device(each)
     check_device(device)
     copy = copy or [each for each in given if isinstance(each, bool)][1:] == [True]
+    if memory_format and "channels_last" in memory_format and self.ndim > 3:  # which copies from any other layout
+        copy = copy or not np.moveaxis(unwrap(self._x), 1, -1).flags.c_contiguous
     if (wanted := unbox(dtype or self.dtype)) == self._x.dtype and not copy:
         return self
     return _cast(self, wanted)
@@ -88,7 +90,7 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 
 
 def _converter(dtype: _dtypes.dtype) -> Any:
-    return lambda self, memory_format=None: self if self.dtype is dtype else _cast(self, dtype)
+    return lambda self, memory_format=None: to(self, dtype=dtype, memory_format=memory_format)
 
 
 def get_default_dtype() -> _dtypes.dtype:

@@ -284,7 +284,7 @@ def _old_lu(A: Value, pivot: bool = True, get_infos: bool = False) -> Any:
     packed, pivots = _lu_factor(A, pivot=pivot)
     is_zero = np.diagonal(packed.data, 0, -2, -1) == 0
     infos = np.where(is_zero.any(-1), is_zero.argmax(-1) + 1, 0).astype(np.int32)
-    return (packed, pivots, infos) if get_infos else (packed, pivots)
+    return return_types._lu_with_info(packed, pivots, infos) if get_infos else (packed, pivots)
 
 
 def _lu_unpack(LU_data: Value, LU_pivots: Value, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:

@@ -17,6 +17,7 @@ _FIELDS = {
     "U S Vh": "linalg_svd",
     "P L U": "linalg_lu",
     "LU pivots": "linalg_lu_factor",
+    "LU pivots info": "_lu_with_info",
     "solution residuals rank singular_values": "linalg_lstsq",
     "solution cloned_coefficient": "triangular_solve",
 }

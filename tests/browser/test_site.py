@@ -43,6 +43,7 @@ def address():
 
 # These are the notebooks that plot nothing.
 @pytest.mark.parametrize("number, steps", [(1, True), (2, True), (7, False), (11, True)])
+@pytest.mark.slow
 def test_a_link_in_the_manual_opens_a_notebook_that_runs(page, address, number, steps):
     page.set_default_timeout(240_000)
     page.goto(f"{address}/course.html")

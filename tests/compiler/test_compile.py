@@ -77,6 +77,7 @@ fusable = st.builds(
 
 @settings(max_examples=250)
 @given(st.lists(statements | fusable, min_size=3, max_size=12), st.integers(0, 99))
+@pytest.mark.slow
 def test_a_random_program(lines, seed):
     def program(x, y):
         variables = dict(np=np, F=F, a=x * 1, b=y * 1, c=x * y)

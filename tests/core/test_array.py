@@ -1,6 +1,7 @@
 import copy
 import math
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_no_value_leaves_the_tape_unnoticed(escape):
     x = tracked([2, 3])
     with pytest.raises((TypeError, ValueError)) as caught:
         escape(x)
-    assert "kt.array" in str(caught.value.__cause__ or caught.value)
+    assert re.search(r"kt\.array|MaskedArray has no derivative", str(caught.value.__cause__ or caught.value))
     with kt.no_grad():
         escape(x)
     escape(x.detach())

@@ -96,6 +96,7 @@ def test_each_call_is_visited_once():
     assert gradient(doubling, 1.0) == 1
 
 
+@pytest.mark.slow
 def test_a_million_ops_differentiate_and_free_without_the_collector():
     output = run_python("""
         import gc, kaiten as kt

@@ -137,7 +137,7 @@ def test_each_output_has_a_gradient_of_its_own_and_may_be_written_to():
     r[...] = 0
     close(kt.gradients(angle, [x])[0], -4 / 25)
     with kt.debug():
-        assert "Polar[1]" in str(kt.explain(Polar()(x, y)[1])) and "Polar" in kt.draw(angle)._repr_svg_()
+        assert "_, t1 = Polar(x, y)" in str(kt.explain(Polar()(x, y)[1])) and "Polar" in kt.draw(angle)._repr_svg_()
 
 
 @pytest.mark.parametrize("result", [(), ((1.0,),), (1.0, None)])

@@ -82,6 +82,7 @@ def test_ctrl_c_on_one_rank_stops_all_after_the_same_step(job):
     np.testing.assert_equal(others, [first] * len(others))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_the_same_bits_or_on_other_ranks(tmp_path, monkeypatch):
     run(tmp_path, 2, "straight", "killed", succeeds=False)
     assert len(kt.load(tmp_path / "run")["history"]["loss"]) == 2

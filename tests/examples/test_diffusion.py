@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_diffusion_draws_the_digits_that_it_is_asked_for(run):
     number = run("diffusion", "--steps", 300, picture="diffusion.png")
     assert number("the digit asked for") > 85

@@ -10,6 +10,7 @@ from tests.formats.caffe.test_files import NET
 from tests.formats.caffe.vectors import from_text
 
 
+@pytest.mark.slow
 def test_ode_fit(run):
     assert run("ode_fit", picture="ode-fit.png")("largest relative error") < 0.05
 
@@ -18,6 +19,7 @@ def test_curve_fit(run):
     assert 0.5 < run("curve_fit", picture="curve-fit.png")("largest miss") < 3
 
 
+@pytest.mark.slow
 def test_clipped_gradients(run):
     printed = run("clipped_gradients", "--epochs", 30, picture="clipped-gradients.png")
     assert printed("clipped test accuracy") > printed("plain test accuracy") + 0.02
@@ -27,6 +29,7 @@ def test_gaussian_process(run):
     assert run("gaussian_process", picture="gaussian-process.png")("noise") == pytest.approx(0.2, abs=0.04)
 
 
+@pytest.mark.slow
 def test_physics_informed(run):
     assert run("physics_informed", picture="physics-informed.png")("largest error") < 0.02
 
@@ -42,11 +45,13 @@ def test_char_lstm(run, tmp_path):
 
 
 @fashion
+@pytest.mark.slow
 def test_fashion_mnist(run):
     assert run("fashion_mnist", "--images", 2000, "--epochs", 2, "--no-pytorch")("kaiten: test accuracy") > 0.7
 
 
 @fashion
+@pytest.mark.slow
 def test_pooling_study(run):
     printed = run("pooling_study", "--images", 256, "--epochs", 8, "--seeds", 1, picture="pooling-study.png")
     assert all(printed(f"| {name} |") < 60 for name in ["max", "average", "stochastic", "fractional, 12 passes"])
@@ -101,12 +106,14 @@ def pretrained(example):
 
 @published
 @fashion
+@pytest.mark.slow
 def test_published_resnet18(run):
     pytest.importorskip("huggingface_hub")
     assert run("resnet18", "--images", 320)("test accuracy") > 0.4
 
 
 @published
+@pytest.mark.slow
 def test_published_distilgpt2(torch, run):
     model, tokens = pretrained(distilgpt2), [[464, 3139, 286, 4881, 318, 6342, 13]]
     np.testing.assert_allclose(
@@ -127,6 +134,7 @@ def test_fine_tuning_a_caffe_model(tmp_path, capsys):
 
 
 @fashion
+@pytest.mark.slow
 def test_a_cnn_loses_under_a_point_on_the_k210(tmp_path):
     train, test = ((x[:count], labels[:count]) for (x, labels), count in zip(kt.data.fashion_mnist(), (4000, 1000)))
     in_float, simulated = k210.accuracies(train, test, 2, tmp_path / "fashion.kmodel")

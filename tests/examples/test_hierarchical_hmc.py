@@ -1,6 +1,7 @@
 import pytest
 
 
+@pytest.mark.slow
 def test_the_draws_follow_the_exact_posterior(run):
     number = run("hierarchical_hmc", "--draws", 500, picture="hierarchical-hmc.png")
     assert number("accepted") > 0.8

@@ -1,3 +1,7 @@
-def test_it_learns_the_swing(run):
-    printed = run("neural_ode", "--steps", 40, picture="neural-ode.png")
-    assert printed("step  39: misfit") < printed("step   0: misfit") / 5
+import pytest
+
+
+@pytest.mark.slow
+def test_it_learns_the_swing_as_well_as_it_was_measured(run):
+    printed = run("neural_ode", picture="neural-ode.png")
+    assert printed("error along the whole path:") < 1.5 * 0.03

@@ -5,6 +5,7 @@ import pytest
 from examples import seq2seq
 
 
+@pytest.mark.slow
 def test_it_learns_to_reverse_the_words_of_a_file(run, tmp_path):
     sentences = [words for count in (2, 3) for words in itertools.permutations("abcdéf", count)]
     lines = [f"{' '.join(words)}\t{' '.join(words[::-1])}\ta third column\n" for words in sentences]

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PIL import Image
 
 import kaiten as kt
@@ -8,6 +9,7 @@ from kaiten.vision import resnet18
 from tests.helpers import close, normal
 
 
+@pytest.mark.slow
 def test_on_a_folder_of_two_colours(run, tmp_path):
     for i, pixels in enumerate(np.random.default_rng(0).integers(128, size=(20, 40, 50, 3), dtype=np.uint8)):
         pixels[..., i % 2] += 127

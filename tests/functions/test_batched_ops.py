@@ -108,10 +108,12 @@ def test_the_ops_that_run_in_a_loop():
     ops = {cls for cls in ops if ".fusion." not in cls.__module__}  # which are only ever launched
     assert {cls.__name__ for cls in ops if batching.batch_rule.dispatch(cls) is batching.batch_rule.dispatch(Op)} == {
         "Convolve",
+        "KrylovSolve",  # which no solver uses under vmap
         "RowAt",  # which is never itself applied
     }
 
 
+@pytest.mark.slow
 def test_the_functions_and_gradients_that_run_in_a_loop(monkeypatch):
     looped, start = set(), looping.Looped.__init__
     monkeypatch.setattr(looping.Looped, "__init__", lambda op, name, *args: looped.add(name) or start(op, name, *args))
@@ -120,22 +122,11 @@ def test_the_functions_and_gradients_that_run_in_a_loop(monkeypatch):
             *[np.stack(examples(x)) for x in row.inputs]
         )
     functions = {name for name in looped if " " not in name}
-    assert functions == {
-        *[
-            "average",
-            "cond",
-            "cov",
-            "insert",
-            "interp",
-            "lstsq",
-            "nanstd",
-            "partition",
-            "pinv",
-            "quantile",
-            "real_if_close",
-            "searchsorted",
-        ],
-        *("cross_entropy", "nll_loss"),  # only where a label is ignored
-        "svd",  # only with hermitian=True
-    }
+    expected = """
+        average cov insert interp nanstd partition real_if_close searchsorted quantile nanpercentile nanquantile
+        cond lstsq pinv svd poly array_equal polyfit roots histogram histogram2d histogramdd histogram_bin_edges
+    """
+    emath, piecewise = "arccos arcsin arctanh log log2 log10 logn power sqrt", "getitem assigned"
+    with_ignored_labels = "cross_entropy nll_loss"
+    assert functions == set(f"{expected} {emath} {piecewise} {with_ignored_labels}".split())
     assert {name.split()[-1] for name in looped} - functions == {"det", "eig", "eigh", "qr"}  # only their gradients

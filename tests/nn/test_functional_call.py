@@ -189,6 +189,7 @@ def test_an_error_leaves_the_module_as_it_was(arrays, columns, error, message):
     assert all(vars(layer)[name] is value for name, value in before.items())
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_module_as_it_was():
     model = nn.Identity()
     model.first, model.others = parameter(), [(parameter(),)]

@@ -7,6 +7,7 @@ import pytest
 import kaiten as kt
 import kaiten.functions as F
 from kaiten import nn
+from kaiten.core.access import maker
 from kaiten.notebook import keeping
 from tests.functions.test_ops import evaluate, every_row
 from tests.helpers import close, normal, tracked
@@ -76,8 +77,7 @@ def test_a_step_by_hand_after_backward():
     w.data -= 1
     large.data -= 1
     assert str(kt.explain(y)).endswith("w.grad = 6")
-    with pytest.raises(RuntimeError, match="explain: input 0 of multiply was changed in place"):
-        kt.explain(z)
+    assert str(kt.explain(z)).endswith("large.grad = (20,): min 2, mean 2, max 2")
 
 
 @pytest.mark.parametrize("size, length, later", [(100_000, 1, 0), (1, 300, 0), (1, 1, keeping.MOST_PASSES)])
@@ -93,10 +93,9 @@ def test_a_large_or_old_tape_is_not_kept_and_says_what_to_do(size, length, later
 
 
 def test_what_is_kept_dies_with_the_tape():
-    hidden = np.exp(tracked(np.ones(20)))
-    alive, y = weakref.ref(hidden.data), hidden.sum()
-    y.backward()
-    del hidden, y
+    (y := np.exp(tracked(np.ones(20)))).sum().backward()
+    alive = weakref.ref(maker(y).notes[4][1][-1])
+    del y
     assert alive() is None
 
 
@@ -168,7 +167,10 @@ def test_a_call_with_several_outputs_is_one_step():
 
     _, square, cube = Powers()(named(2, "x"))
     text = str(kt.explain(square * cube))
-    assert re.findall("Step .*", text) == ["Step 1 of 2: t1 = square * cube", "Step 2 of 2: square, cube = Powers(x)"]
+    assert re.findall("Step .*", text) == [
+        "Step 1 of 2: t1 = square * cube",
+        "Step 2 of 2: _, square, cube = Powers(x)",
+    ]
     assert "square gets 8" in text and "arrives\n    square.grad = 8\n    cube.grad = 4\n" in text
     assert "call.output[2], here cube, = 8" in text and text.endswith("x.grad = 80")
 

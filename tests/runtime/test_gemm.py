@@ -39,6 +39,7 @@ def in_c_order(a, dtype):
     dtypes,
     st.booleans(),
 )
+@pytest.mark.slow
 def test_products(kernels, rows, depth, columns, batches, left, right, dtype, biased):
     a, b = (
         left(normal(*batches[0], rows, depth, dtype=dtype)),

@@ -16,6 +16,7 @@ POOL = """
 """
 
 
+@pytest.mark.slow
 def test_kernels_are_cached_and_a_damaged_cache_only_costs_a_compile(tmp_path):
     def compiles():
         total, count = run_python(POOL, NUMBA_CACHE_DIR=str(tmp_path)).split()
@@ -28,6 +29,7 @@ def test_kernels_are_cached_and_a_damaged_cache_only_costs_a_compile(tmp_path):
     assert [compiles(), compiles()] == [1, 0]
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_folder_is_writable():
     # Permissions do not bind root, so make the attempt to write fail as it would on a read-only disk.
     read_only = """

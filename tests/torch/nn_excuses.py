@@ -24,6 +24,7 @@ EXCUSES = {
     ],
     "silu.complex batch_norm.without_cudnn": [differs("these samples are complex, or for a GPU")],
     "batch_norm": [refused("an input with no channels", "needs an input shaped")],
+    "embedding_bag": [refused("it is not offered", "scale_grad_by_freq")],
     "hardsigmoid": [within("PyTorch's slope is a sixth in float32", 1e-7)],
     "max_unpool2d": [gradient_differs("the windows overlap in nearly every sample")],
     "triplet_margin_with_distance_loss": [differs("the distance is one of PyTorch's own layers")],

@@ -34,6 +34,17 @@ def broadcasting(loss: Any, warns: bool = True) -> Any:
     return stretched
 
 
+def gaussian_nll_loss(
+    input: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Any:
+    if np.ndim(var) and np.shape(var) == input.shape[:-1]:
+        var = var[..., None]
+    if target.shape != input.shape:
+        input, target = np.broadcast_arrays(input, target)
+        var = var.reshape(*[1] * (input.ndim - var.ndim), *var.shape) if np.ndim(var) else var
+    return F.gaussian_nll_loss(input, target, var, full, eps, reduction)
+
+
 def triplet_margin_with_distance_loss(
     anchor: Any,
     positive: Any,

@@ -111,6 +111,7 @@ def test_a_bad_prototxt(old, new, message, tmp_path):
         from_text(tmp_path, NET.replace(old, new))
 
 
+@pytest.mark.slow
 def test_bad_weights(weights, tmp_path):
     content, path = weights[1].read_bytes(), tmp_path / "bad.caffemodel"
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n"
@@ -265,6 +266,7 @@ def test_the_bilinear_filler(tmp_path):
     close(from_text(tmp_path, text).params["c"][0][0, 0], np.outer(*[[0.25, 0.75, 0.75, 0.25]] * 2))
 
 
+@pytest.mark.slow
 def test_mutated_files_load_or_raise_a_value_error(weights, tmp_path):
     from tests.formats.caffe.vectors import LAYER_NETS
 

@@ -162,6 +162,7 @@ def test_a_wrong_input(x, message):
         parse(CONTENT).run(x)
 
 
+@pytest.mark.slow
 def test_a_mutated_file_runs_or_is_refused_as_it_loads():
     rng, original, ran = np.random.default_rng(0), np.frombuffer(CONTENT, "<u4"), 0
     # Sizes and addresses are small numbers, and so those are the words to change, with the registers.

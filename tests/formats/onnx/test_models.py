@@ -17,6 +17,7 @@ def floats(*shape):
     return normal(*shape, dtype=np.float32)
 
 
+@pytest.mark.slow
 def test_resnet18_is_exported_in_eval_mode_and_left_alone(tmp_path):
     model = resnet18()
     exported = Exported(tmp_path, model, floats(1, 3, 32, 32))

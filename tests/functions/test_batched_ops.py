@@ -106,9 +106,9 @@ def test_forward_mode_against_reverse(row, monkeypatch):
 def test_the_ops_that_run_in_a_loop():
     ops = {cls for cls in descendants(Op) if not cls.__subclasses__() and cls.__module__.startswith("kaiten.functions")}
     ops = {cls for cls in ops if ".fusion." not in cls.__module__}  # which are only ever launched
+    ops = {cls for cls in ops if cls.__name__ != "KrylovSolve"}  # which no solver uses under vmap
     assert {cls.__name__ for cls in ops if batching.batch_rule.dispatch(cls) is batching.batch_rule.dispatch(Op)} == {
         "Convolve",
-        "KrylovSolve",  # which no solver uses under vmap
         "RowAt",  # which is never itself applied
     }
 

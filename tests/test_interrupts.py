@@ -110,6 +110,7 @@ def test_blocks_leave_no_mark(work, outer):
 
 
 @pytest.mark.parametrize("work", [through_grad, lambda: kt.trace(np.sin, np.ones(1))])
+@pytest.mark.slow
 def test_transforms_leave_no_mark(work):
     contextvars.copy_context().run(check_everywhere, lambda: (work, list), stride=3)
 
@@ -218,6 +219,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.slow
 def test_a_change_is_made_wholly_or_not_at_all(name):
     case, stride = CHANGES[name]
     contextvars.copy_context().run(check_everywhere, case, stride=stride)

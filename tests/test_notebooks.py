@@ -22,6 +22,7 @@ def printed(cell):
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("without_numba", "01")
+@pytest.mark.slow
 def test_the_course_runs_and_its_solutions_pass_the_checks(path, without_numba, monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", without_numba)
     cells = []

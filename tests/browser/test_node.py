@@ -30,6 +30,7 @@ def test_the_readmes_example(built_wheel):
     ]
 
 
+@pytest.mark.slow
 def test_a_pytorch_listing_prints_what_it_does_under_pytorch(built_wheel, torch, capsys):
     listing = (HERE / "listing.py").read_text("utf-8")
     exec(listing, {})

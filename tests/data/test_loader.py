@@ -229,6 +229,7 @@ LOADERS = {
 
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("name", LOADERS)
+@pytest.mark.slow
 def test_resuming_from_any_point(name, workers, tmp_path):
     loader, batches, states = LOADERS[name](num_workers=workers), [], []
     getattr(loader.sampler, "set_epoch", abs)(3)

@@ -39,6 +39,7 @@ def test_vae(run):
     assert printed("test loss") < printed("independent pixels") - 2
 
 
+@pytest.mark.slow
 def test_char_lstm(run, tmp_path):
     (tmp_path / "text").write_text("the quick brown fox jumps over the lazy dög. " * 100, "utf-8")
     assert run("char_lstm", "text", "--epochs", 20)("bits per character") < 0.5

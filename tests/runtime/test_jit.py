@@ -42,6 +42,7 @@ def test_kernels_run_where_no_folder_is_writable():
 
 
 @pytest.mark.parametrize("module", ["runtime.vectors", "runtime.tile", "runtime.special", "compiler.loop"])
+@pytest.mark.slow
 def test_numba_is_imported_where_ctrl_c_cannot_land(module):
     code = f"""
         import sys, threading

@@ -136,3 +136,19 @@ def test_activation_histograms_leave_the_model_alone(ax):
     assert len(plot.activation_histograms(model, x, layers=nn.ReLU).patches) == 1
     with pytest.raises(ValueError, match="none of those asked for"):
         plot.activation_histograms(model, x, layers=nn.Tanh)
+
+
+def test_scores_below_zero_keep_their_colours_in_an_attention_map():
+    assert plot.attention_map([[-3, -np.inf], [-1, 2]]).images[0].get_clim() == (-3, 2)
+
+
+def test_titles_that_are_arrays_are_written_briefly():
+    for titles, texts in (np.float32([0.1, 2]), ["0.1", "2"]), (np.eye(2, dtype=int), ["1, 0", "0, 1"]):
+        assert [text.get_text() for text in plot.image_grid(np.ones((2, 4, 4)), titles).texts] == texts
+
+
+def test_histograms_take_a_list_of_classes_and_nothing_else():
+    model, x = nn.Sequential(nn.Linear(3, 3), nn.Tanh()), np.ones((2, 3), np.float32)
+    assert len(plot.activation_histograms(model, x, layers=[nn.Tanh]).get_yticks()) == 1
+    with pytest.raises(TypeError, match="layers must be a class"):
+        plot.activation_histograms(model, x, layers=model[1])

@@ -87,6 +87,7 @@ class Narration:
     def __init__(self, graph: Graph, root: Call, seed: Plain, most: int) -> None:
         calls = history([root], graph.oldest)
         _name_the_rest(graph, calls)
+        graph.names.tell_apart(calls)
         graph.build()
         self.graph, self.seeds = graph, [(root, conjugate(seed))]
         self.steps: list[Step] = []

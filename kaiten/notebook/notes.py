@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class End(NamedTuple):
     name: str | None
     shape: tuple[int, ...]
     dtype: Any
-    content: Any  # a Python number, the bytes of a small array, or the id of a large one
+    content: Any  # a Python number, the bytes of a small array, or a weak reference to a large one
 
     @property
     def value(self) -> Any:
@@ -70,7 +71,8 @@ class NoteTaker(Interpreter):
                 if parent is None or not parent.parents:  # the tape holds no other record of what this was
                     if isinstance(x := inputs[position], NdArray):
                         a = unwrap(x)
-                        ends += position, name_of(x), a.shape, a.dtype, a.tobytes() if a.size <= SMALL else id(a)
+                        content = a.tobytes() if a.size <= SMALL else weakref.ref(a)
+                        ends += position, name_of(x), a.shape, a.dtype, content
                     else:
                         ends += position, None, (), None, x
                 position += 1  # noqa: SIM113

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from time import perf_counter
 from typing import Any
@@ -92,7 +91,8 @@ class _Meter(Interpreter):
             return function(*args), start, perf_counter()
 
     def charge(self, name: str, scope: Scope | None, since: float, **amounts: float) -> None:
-        for cost in self.into.by_op[name], self.into.by_layer[self.names.label(scope) if scope else NO_LAYER]:
+        layer = self.names.label(scope) if scope else NO_LAYER
+        for cost in self.into.by_op.setdefault(name, Cost()), self.into.by_layer.setdefault(layer, Cost()):
             for field, amount in amounts.items():
                 setattr(cost, field, getattr(cost, field) + amount)
         self.own_seconds += perf_counter() - since
@@ -153,8 +153,8 @@ class Profile:
     """
 
     def __init__(self) -> None:
-        self.by_op: dict[str, Cost] = defaultdict(Cost)
-        self.by_layer: dict[str, Cost] = defaultdict(Cost)
+        self.by_op: dict[str, Cost] = {}
+        self.by_layer: dict[str, Cost] = {}
         self.seconds = 0.0
 
     def _cells(self, heading: str, costs: dict[str, Cost]) -> list[list[str]]:

@@ -100,13 +100,13 @@ class Summary:
     """A table. It has `rows`, and the totals `parameters`, `trainable` and `multiply_adds`."""
 
     def __init__(self, model: Module, program: Program, depth: int | None) -> None:
-        work: Counter[int] = Counter()
+        work: Counter[Scope] = Counter()
         names, root = ScopeNames(), program._modules[-1][0]
         for step in expanded(program.steps, lambda step: step.op in _COUNTERS):
-            for key in {id(scope.module()) for scope in step.scope.chain()} if step.scope else ():
-                work[key] += _multiply_adds(step)
+            for scope in step.scope.chain() if step.scope else ():
+                work[scope] += _multiply_adds(step)
         self.rows: list[Row] = []
-        results, runs = dict(program._modules), Counter(id(scope.module()) for scope, _ in program._modules)
+        results = dict(program._modules)
         inside: dict[Scope | None, list[Scope]] = {}
         for scope in results:
             inside.setdefault(scope.outer, []).append(scope)
@@ -116,17 +116,23 @@ class Summary:
         def row(name: str, kind: str, parameters: Iterable[Any], shapes: Any, *rest: Any) -> Row:
             return Row(name, kind, shapes, _count(p for p in parameters if id(p) not in counted), *rest)
 
-        def add_rows(scope: Scope, level: int) -> None:
-            """For a module, and for what is in it."""
+        def add_rows(runs: list[Scope], level: int) -> None:
+            """For the runs of a module inside one row, and for what is in it."""
+            scope = runs[0]
             module, path, start = scope.module(), names.path(scope), len(self.rows)
             own = {f"{path}.{name}".lstrip("."): p for name, p in module.named_parameters()}
-            shapes, key = [value.shape for value in values_in(results[scope])], id(module)
+            shapes = [value.shape for value in values_in(results[scope])]
             tied = tuple(counted[id(p)] for p in own.values() if id(p) in counted)
-            self.rows.append(row(path, scope.kind, own.values(), shapes, work[key], level, runs.pop(key)))
+            self.rows.append(
+                row(path, scope.kind, own.values(), shapes, sum(work[run] for run in runs), level, len(runs))
+            )
             is_opened = depth is None or level + 1 < depth
-            for inner in inside.get(scope, []) if is_opened else []:
-                if inner.module() is not None and id(inner.module()) in runs:
-                    add_rows(inner, level + 1)
+            layers: dict[int, list[Scope]] = {}
+            for inner in [inner for run in runs for inner in inside.get(run, [])] if is_opened else []:
+                if inner.module() is not None:
+                    layers.setdefault(id(inner.module()), []).append(inner)
+            for layer in layers.values():
+                add_rows(layer, level + 1)
             for name, child in module.named_children() if is_opened and scope is root else []:
                 if not any(id(inner) in ran for inner in child.modules()) and _count(child.parameters()):
                     self.rows.append(row(name, child._get_name(), child.parameters(), [], 0, 0, 0))
@@ -139,7 +145,7 @@ class Summary:
             self.rows[start] = self.rows[start]._replace(tied=tied * is_leaf)
 
         ran = {id(scope.module()) for scope in results}
-        add_rows(root, -1)
+        add_rows([root], -1)
         self._total = self.rows.pop(0)._replace(name="Total", depth=0)
         self.parameters, self.multiply_adds = self._total.parameters, self._total.multiply_adds
         self.trainable = _count(p for p in model.parameters() if p.requires_grad)

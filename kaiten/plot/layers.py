@@ -72,7 +72,10 @@ def activation_histograms(
     op = "activation_histograms"
     if not isinstance(model, Module):
         raise TypeError(f"{op}: needs an nn.Module, got {type(model).__name__}")
-    bins, found = integer(op, "bins", bins, 1), _outputs(model, inputs, keywords, layers)
+    kinds = tuple(layers) if isinstance(layers, list | tuple) else (layers,)
+    if layers is not None and not all(isinstance(kind, type) for kind in kinds):
+        raise TypeError(f"{op}: layers must be a class, such as nn.Tanh, or several, got {layers!r}")
+    bins, found = integer(op, "bins", bins, 1), _outputs(model, inputs, keywords, None if layers is None else kinds)
     if not 0 < len(found) <= MOST_LAYERS:
         advice = "choose some with layers=, as in layers=nn.ReLU" if found else "none of those asked for gave floats"
         raise ValueError(f"{op}: it can show 1 to {MOST_LAYERS} layers, and has {len(found)}; {advice}")

@@ -130,7 +130,16 @@ def _colours(x: Plain) -> Plain:
 
 
 def _listed(labels: Any) -> list[Any]:
-    return [] if labels is None else [x.item() if hasattr(x, "item") else x for x in labels]
+    """Arrays among them are written as their numbers, to a few digits."""
+    return [] if labels is None else [_written(asarray(x).data) if _is_numeric(x) else x for x in labels]
+
+
+def _is_numeric(x: Any) -> bool:
+    return hasattr(x, "dtype") and unboxed(x).dtype.kind in "biuf"
+
+
+def _written(a: Plain) -> str:
+    return ", ".join(f"{x:.4g}" if isinstance(x, float) else str(x) for x in a.ravel().tolist())
 
 
 def attention_map(
@@ -157,7 +166,8 @@ def attention_map(
     right, bottom = across * (source + gap) - gap, rows * (length + gap)
     cell = min(0.35, 4.8 / right, 6 / bottom)  # in inches
     ax = axes(ax, max(cell * right + 1.9, 3.4), max(cell * bottom + 1.1, 2.2))
-    scale: dict[str, Any] = dict(cmap="viridis", vmin=0, vmax=np.max(maps, initial=1e-9, where=np.isfinite(maps)))
+    finite = maps[np.isfinite(maps)]  # scores from before the softmax may be negative
+    scale: dict[str, Any] = dict(cmap="viridis", vmin=finite.min(initial=0), vmax=finite.max(initial=1e-9))
     for i, each in enumerate(maps):
         left, top = i % across * (source + gap) - 0.5, i // across * (length + gap) - 0.5
         image = ax.imshow(each, extent=(left, left + source, top + length, top), interpolation="nearest", **scale)

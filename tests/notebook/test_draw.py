@@ -159,3 +159,10 @@ def test_numbers_that_would_swell_a_box_are_left_out():
     bias = tracked(normal(10))
     (y := (bias * 2).sum()).backward()
     assert boxes(kt.draw(y))[0] == ["bias", "(10,) float64", f"grad norm {2 * 10**0.5:.4g}"]
+
+
+def test_a_large_constant_that_is_gone_does_not_take_the_name_of_a_newer_array():
+    for _ in range(10):
+        y = kt.array(np.ones(20), requires_grad=True) + np.ones(20)
+        newer = np.zeros(20)
+        assert "newer" not in str(kt.draw(y)) and "newer" in str(kt.draw(y + newer))

@@ -177,3 +177,10 @@ def test_a_call_with_several_outputs_is_one_step():
 
 def test_a_rule_does_not_speak_of_an_input_that_was_left_out():
     assert "bias" not in str(kt.explain(F.linear(named([[1, 2]], "x"), named([[3, 4]], "w"))))
+
+
+def test_arrays_that_share_a_name_are_told_apart():
+    text = str(kt.explain(named(2.0, "w") * named(3.0, "w")))
+    assert "t1 = w#1 * w#2" in text and "w#1 = 2\n    w#2 = 3" in text and "w#1.grad = 3\n    w#2.grad = 2" in text
+    first, second = nn.Linear(1, 1), nn.Linear(1, 1)
+    assert "linear(t1, second.weight, second.bias)" in str(kt.explain(second(first(np.ones((1, 1), np.float32)))))

@@ -64,3 +64,10 @@ def test_a_long_table_is_cut_down():
     with kt.profile() as measured:
         model(np.ones((1, 1)))
     assert "(10 others)" in str(measured)
+
+
+def test_a_misspelled_row_is_not_made_up():
+    with kt.profile() as measured:
+        np.tanh(tracked(1.0))
+    with pytest.raises(KeyError):
+        measured.by_op["tahn"]

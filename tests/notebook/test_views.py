@@ -72,3 +72,12 @@ def test_the_rows_add_up_with_tied_weights_and_loose_parameters(depth):
     assert counts == dict(words=40, rest=30, unused=2, places=12) | inner and table.parameters == 84
     assert [row.name for row in table.rows if row.tied] == ["rest" if depth else "rest.1"]
     assert "tied to words.weight" in str(table) and "tied to words.weight" in table._repr_html_()
+
+
+def test_a_layer_that_runs_in_several_modules_has_a_row_under_each():
+    layer = nn.Linear(3, 3)
+    table = kt.summary(nn.Sequential(nn.Sequential(layer, layer), nn.Sequential(layer), layer), np.ones((2, 3)))
+    rows = [(row.depth, row.runs, row.parameters, row.multiply_adds, bool(row.tied)) for row in table.rows]
+    assert rows[:2] == [(0, 1, 12, 36, False), (1, 2, 12, 36, False)]
+    assert rows[2:] == [(0, 1, 0, 18, False), (1, 1, 0, 18, True), (0, 1, 0, 18, True)]
+    assert (table.parameters, table.multiply_adds) == (12, 72)

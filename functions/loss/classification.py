@@ -48,7 +48,7 @@ class CrossEntropy(Op):
         return loss
 
     def backward(self, call: Call, grad: Value) -> Any:
-        """x gets g * (softmax(x) - one_hot(labels)), over the number of labels if the loss is their mean"""
+        """x gets g * (softmax(x) - one_hot(labels)), over the batch size if the loss is a mean"""
         x, labels = call.inputs
         if call.is_recorded:
             return (softmax(x) - (labels[:, None] == np.arange(x.shape[1]))) * (grad / self.divisor), None

@@ -39,8 +39,8 @@ Ufunc(np.exp, lambda g, y: saturating(g, y), means=["g * y"])
 Ufunc(np.exp2, lambda g, y: saturating(g, y) * LN2, means=["g * y * log(2)"])
 Ufunc(np.expm1, lambda g, x: saturating(g, np.exp(x)), means=["g * exp(x)"])  # y + 1 would round to 0 far to the left
 Ufunc(np.log, lambda g, x: g / x)
-Ufunc(np.log2, lambda g, x: g / x / LN2)
-Ufunc(np.log10, lambda g, x: g / x / LN10)
+Ufunc(np.log2, lambda g, x: g / x / LN2, means=["g / x / log(2)"])
+Ufunc(np.log10, lambda g, x: g / x / LN10, means=["g / x / log(10)"])
 Ufunc(np.log1p, lambda g, x: g / (1 + x))
 
 Ufunc(np.sin, lambda g, x: g * np.cos(x))

@@ -55,6 +55,8 @@ class Rule:
         op = call.function
         self.call, self.text = call, textwrap.dedent(op.rule or inspect.getsource(op.backward)).strip()
         self.is_source = not op.rule or self.text.startswith(("def ", "(", "@"))
+        if not self.is_source and type(call.dtype) is not tuple and len(call.shape) > 2:
+            self.text = re.sub(r"\.T\b", ".mT", self.text)  # in a stack of matrices, each is transposed
         listed = parameters_of(op)
         self.roles = ["x"] if listed[: len(inputs)] == ["a"] else listed[: len(inputs)]
         self.names = dict(g=f"{output}.grad", y=output) | dict(zip(self.roles, inputs))

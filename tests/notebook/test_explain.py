@@ -184,3 +184,9 @@ def test_arrays_that_share_a_name_are_told_apart():
     assert "t1 = w#1 * w#2" in text and "w#1 = 2\n    w#2 = 3" in text and "w#1.grad = 3\n    w#2.grad = 2" in text
     first, second = nn.Linear(1, 1), nn.Linear(1, 1)
     assert "linear(t1, second.weight, second.bias)" in str(kt.explain(second(first(np.ones((1, 1), np.float32)))))
+
+
+def test_rules_read_as_true_code_for_a_stack_of_matrices_and_for_other_bases():
+    a, b = named(np.ones((2, 4, 5)), "a"), named(np.ones((2, 5, 6)), "b")
+    assert "a gets t1.grad @ b.mT\n      shapes: (2, 4, 6) @ (2, 5, 6).mT" in str(kt.explain(a @ b))
+    assert "= 1 / 4 / log(2)" in str(kt.explain(np.log2(named(4.0, "x"))))

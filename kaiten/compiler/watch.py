@@ -69,7 +69,8 @@ class Watch:
         def listen(frame: FrameType, event: Any, arg: Any) -> Any:
             nonlocal is_abandoned
             ran.add(key := id(frame.f_code))
-            if not reach.doubt and (key in reach.idle or frame.f_code.co_name == "<module>"):
+            is_new = key in reach.idle or frame.f_code.co_name == "<module>"
+            if is_new and not reach.doubt and not _imports(frame):
                 context.run(self.take_in, frame)  # out of the tracer's hearing
                 if is_abandoned := bool(reach.doubt) and not has_effects() and self.can_undo():
                     raise Unwatchable
@@ -140,6 +141,15 @@ class Watch:
         self.snapshot.values.drop(lambda x: id(x) in checked)
         del self.reach, self.states
         return self
+
+
+def _imports(frame: FrameType | None) -> bool:
+    """Whether the function is in the middle of an import, which must be neither cut short nor undone."""
+    while frame is not None and frame.f_code is not Watch.run.__code__:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _what_may_change(whole: Reach, settings: list[tuple[Any, str]]) -> Reach:

@@ -19,7 +19,7 @@ import kaiten.functions as F
 from kaiten import nn
 from kaiten.compiler import compiling
 from tests.compiler.scenarios import FOLLOWED, PRELUDE, REFUSED
-from tests.helpers import close
+from tests.helpers import close, run_python
 
 X = np.array([0.5, -1.5])
 
@@ -321,3 +321,17 @@ def test_ctrl_c_anywhere_leaves_the_cache_sound():
         if countdown > 0:
             break
     assert lines > 100
+
+
+@pytest.mark.parametrize("start, library", [("import kaiten.scipy as sp", "sp"), ("import scipy", "scipy")])
+def test_a_first_import_inside_a_recording_is_left_whole(start, library):
+    code = f"""
+        import warnings, numpy as np, kaiten as kt
+        {start}
+        f = kt.compile(lambda x: x * {library}.stats.norm.pdf(0))
+        with warnings.catch_warnings(action="ignore"):
+            print(*[float(kt.grad(f)(1.0)) for _ in range(3)], {library}.stats.norm.cdf(0))
+        import scipy.stats
+        assert "norm" in scipy.stats.__all__
+    """
+    close([*map(float, run_python(code).split())], [*[(2 * np.pi) ** -0.5] * 3, 0.5])

@@ -67,7 +67,7 @@ class BuiltIn(Optimizer):
         group = group.copy()
         for name in self._settings:
             kind = type(value := group.get(name))
-            if kind not in _USUAL and not (kind is tuple and _USUAL.issuperset(map(type, value))):
+            if kind not in _USUAL and not (kind is tuple and _USUAL.issuperset(map(type, group[name]))):
                 group[name] = _number(value)
         return group
 

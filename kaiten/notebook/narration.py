@@ -51,7 +51,7 @@ def _shown(label: str, value: Any, verb: str = "=") -> Item:
         text = f"{label} {verb} {a.shape}: {markup.statistics(a)}"
         summary = f'<summary style="cursor:pointer;display:list-item">{markup.escape(text)}</summary>'
         return Item(text, f"<details>{summary}{markup.grid(a, planes=1, side=8)}</details>")
-    if isinstance(a, np.ndarray) and a.ndim > 1 and a.dtype.kind in "biufc":
+    if isinstance(a, np.ndarray) and a.ndim > 1 and a.size > a.shape[-1] and a.dtype.kind in "biufc":
         return Item(text, f"<div>{markup.escape(f'{label} {verb}')}</div>{markup.grid(a)}")
     return _words(text)
 

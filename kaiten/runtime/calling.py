@@ -71,8 +71,8 @@ def adapter_address(sorts: tuple[type, ...]) -> int:
     lines, given, at = [], [], 0
 
     def load(name: str, index: object, kind: str = "i64", table: str = "words") -> None:
-        lines.append(f"%{name}.at = getelementptr i64, ptr %{table}, i64 {index}")
-        lines.append(f"%{name} = load {kind}, ptr %{name}.at")
+        lines.append(f"%{name}.at = getelementptr i64, i64* %{table}, i64 {index}")
+        lines.append(f"%{name}.word = load i64, i64* %{name}.at\n%{name} = bitcast i64 %{name}.word to {kind}")
 
     for i, sort in enumerate(sorts):
         if sort is Place:
@@ -85,19 +85,21 @@ def adapter_address(sorts: tuple[type, ...]) -> int:
             load(f"x{i}", at, "double" if sort is float else "i64")
         given.append(f", {'double' if sort is float else 'i64'} %x{i}")
         at += 3 if sort is Place else 1
-    body = "\n".join(lines)
+    body, kinds = "\n".join(lines), "".join(", double" if sort is float else ", i64" for sort in sorts)
+    signature = f"i32 (i64*, i64*, i64, i64{kinds})"  # pointers have types, since Numba 0.61's LLVM knows no others
     # Numba's functions return 0, or -2 for None, unless they raise. Their result goes to the first argument.
     text = f"""
-        define i32 @adapter(ptr %kernel, ptr %words, ptr %bases, i64 %part, i64 %start, i64 %stop) {{
+        define i32 @adapter({signature}* %kernel, i64* %words, i64* %bases, i64 %part, i64 %start, i64 %stop) {{
             %result = alloca i64
-            %exception = alloca ptr
-            store i64 0, ptr %result
+            %exception = alloca i64
+            store i64 0, i64* %result
             {body}
-            %code = call i32 %kernel(ptr %result, ptr %exception, i64 %start, i64 %stop{"".join(given)})
+            %code = call i32 %kernel(i64* %result, i64* %exception, i64 %start, i64 %stop{"".join(given)})
             %returned = icmp eq i32 %code, 0
             %returned.none = icmp eq i32 %code, -2
             %ended = or i1 %returned, %returned.none
-            %answer = load i8, ptr %result
+            %byte = bitcast i64* %result to i8*
+            %answer = load i8, i8* %byte
             %declined = icmp ne i8 %answer, 0
             %outcome = select i1 %declined, i32 {DECLINED}, i32 0
             %status = select i1 %ended, i32 %outcome, i32 {FAILED}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kaiten.core.access import unwrap
 from kaiten.core.array import NdArray, asarray
 from kaiten.core.interpreter import composite
 from kaiten.guards.arguments import axis_of, integer
@@ -45,8 +44,7 @@ def unflatten(x: ArrayLike, axis: int, sizes: Sequence[int]) -> NdArray:
 def _regrouped(x: NdArray, split: Sequence[int], order: Sequence[int], merged: Sequence[int]) -> NdArray:
     """The last three axes of `x`, split into five, put in `order`, and merged again."""
     others, first = x.shape[:-3], x.ndim - 3
-    y = x.reshape(*others, *split).transpose(*range(first), *[first + k for k in order]).reshape(*others, *merged)
-    return y.copy() if np.may_share_memory(unwrap(y), unwrap(x)) else y
+    return x.reshape(*others, *split).transpose(*range(first), *[first + k for k in order]).reshape(*others, *merged)
 
 
 @composite

@@ -60,6 +60,15 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     return y if bias is None else y + np.broadcast_to(bias.astype(y.dtype), y.shape)
 
 
+def pixel_shuffle(input: Any, upscale_factor: int) -> Any:
+    """kaiten's gives a view where no number has to move, and PyTorch's never does."""
+    return F.pixel_shuffle(input, upscale_factor).copy()
+
+
+def pixel_unshuffle(input: Any, downscale_factor: int) -> Any:
+    return F.pixel_unshuffle(input, downscale_factor).copy()
+
+
 def embedding(
     input: Any,
     weight: Any,

@@ -18,7 +18,9 @@ from .base import Distribution, of_a_chance, of_a_value
 # ruff: noqa: RUF012
 
 
-class _Symmetric(Distribution):
+class _Located(Distribution):
+    """Of a standard draw that is scaled, and then moved so that its mode is at `loc`."""
+
     arg_constraints = dict(loc=constraints.real, scale=constraints.positive)
     support, has_rsample = constraints.real, True
     loc: Value
@@ -28,15 +30,17 @@ class _Symmetric(Distribution):
         self._hold(validate_args, loc=loc, scale=scale)
 
     @property
-    def mean(self) -> Value:
-        return self.loc
-
-    @property
     def mode(self) -> Value:
         return self.loc
 
     def _standard(self, value: Value) -> Value:
         return (value - self.loc) / self.scale
+
+
+class _Symmetric(_Located):
+    @property
+    def mean(self) -> Value:
+        return self.loc
 
 
 class Normal(_Symmetric):
@@ -95,7 +99,7 @@ class Laplace(_Symmetric):
         return 1 + LOG_2 + np.log(self.scale)
 
 
-class Cauchy(_Symmetric):
+class Cauchy(_Located):
     """With a density that falls as `1 / (1 + ((x - loc) / scale) ** 2)`, too slowly for it to have a mean."""
 
     @property
@@ -111,7 +115,7 @@ class Cauchy(_Symmetric):
 
     @of_a_value
     def log_prob(self, value: Value) -> Value:
-        return -np.log1p(self._standard(value) ** 2) - np.log(math.pi * self.scale)
+        return -densities.log1p_square(self._standard(value)) - np.log(math.pi * self.scale)
 
     @of_a_value
     def cdf(self, value: Value) -> Value:

@@ -13,29 +13,17 @@ from ..core.array import asarray
 from ..support.types import ArrayLike, Value
 from . import constraints
 from .base import Distribution, of_a_chance, of_a_value
-from .symmetric import Cauchy, Normal
+from .symmetric import Cauchy, Normal, _Located
 
 # ruff: noqa: RUF012
 
 
-class Gumbel(Distribution):
+class Gumbel(_Located):
     """Of the largest of many draws. Its cdf is `exp(-exp(-(x - loc) / scale))`."""
-
-    arg_constraints = Normal.arg_constraints
-    support, has_rsample = constraints.real, True
-    loc: Value
-    scale: Value
-
-    def __init__(self, loc: ArrayLike, scale: ArrayLike, validate_args: bool | None = None) -> None:
-        self._hold(validate_args, loc=loc, scale=scale)
 
     @property
     def mean(self) -> Value:
         return self.loc + self.scale * np.euler_gamma
-
-    @property
-    def mode(self) -> Value:
-        return self.loc
 
     @property
     def variance(self) -> Value:
@@ -46,12 +34,12 @@ class Gumbel(Distribution):
 
     @of_a_value
     def log_prob(self, value: Value) -> Value:
-        below = (self.loc - value) / self.scale
+        below = -self._standard(value)
         return below - np.exp(below) - np.log(self.scale)
 
     @of_a_value
     def cdf(self, value: Value) -> Value:
-        return np.exp(-np.exp((self.loc - value) / self.scale))
+        return np.exp(-np.exp(-self._standard(value)))
 
     @of_a_chance
     def icdf(self, value: Value) -> Value:

@@ -61,7 +61,8 @@ def _place(origin: tuple[Scope | None, Line] | None) -> str:
     return f"{f', in {ScopeNames().label(scope)}' if scope else ''}\n  {line}"
 
 
-def _numbers(values: Any) -> list[Any]:
+def numbers_in(values: Any) -> list[Any]:
+    """What an op or a rule took or gave, as plain values."""
     parts = [x.values if isinstance(x, Part) else x for x in leaves(values)]
     return [unwrap(x) if isinstance(x, NdArray) else x for x in parts]
 
@@ -85,7 +86,7 @@ class Debugger(Interpreter):
         result = self.below.apply(op, inputs)
         origin = current_scope.get(), users_line()
         for y in () if self.in_a_rule else leaves(result):
-            if found := _first_made(unwrap(y), _numbers(inputs), isinstance(op, Elementwise)):
+            if found := _first_made(unwrap(y), numbers_in(inputs), isinstance(op, Elementwise)):
                 where = f"at element {found[1]} of its result{_place(origin)}"
                 raise FloatingPointError(f"{op.name} made {found[0]} in the forward pass, {where}")
             if call := last_maker(y):
@@ -102,7 +103,7 @@ class Debugger(Interpreter):
         senders: dict[Call, Call | None] = {call: None for call, _ in used}  # the last, or None if one sent no number
 
         def checked(call: Call, copy: Call, grad: Value) -> Sequence[Value]:
-            arrived = [np.array(part) for part in _numbers(grad)]  # the rule may overwrite them
+            arrived = [np.array(part) for part in numbers_in(grad)]  # the rule may overwrite them
             # Finite gradients can still overflow as they are added up, summed over a broadcast, or cast.
             if (sender := senders.pop(call, None)) and (found := _first_made(arrived[0], [], True)):
                 raise FloatingPointError(
@@ -114,7 +115,7 @@ class Debugger(Interpreter):
                 grads = run(call, copy, grad)
             for position, (parent, given) in enumerate(zip(copy.parents, grads)):
                 if parent is not None and given is not None:
-                    (part,) = _numbers(given)
+                    (part,) = numbers_in(given)
                     senders[parent] = senders.get(parent, call) and (call if np.isfinite(part).all() else None)
                     is_elementwise = isinstance(call.function, Elementwise) and np.shape(part) == arrived[0].shape
                     if found := _first_made(part, arrived, is_elementwise):
@@ -126,7 +127,7 @@ class Debugger(Interpreter):
 
 
 def _cause(call: Call, position: int, value: Any, index: tuple[int, ...]) -> str:
-    for saved in _numbers((call.inputs, call.output)):
+    for saved in numbers_in((call.inputs, call.output)):
         if np.isnan(saved).any():
             return (
                 f"has a NaN among its forward values, at element "

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.access import last_maker, unwrap
-from ..core.array import NdArray
+from ..core.access import last_maker
 from ..core.function import Op
 from ..core.interpreter import Interpreter, running
-from ..core.sums import Part
 from ..core.tape import Call, RunRule, Seeds
+from ..guards.debugging import numbers_in
 from ..nn import Parameter
 from ..optimizers import Optimizer
 from ..support import markup
@@ -66,8 +65,7 @@ class Cost:
 
 
 def _arrays(values: Any) -> list[Any]:
-    parts = [x.values if isinstance(x, Part) else x for x in leaves(values)]
-    return [a for x in parts if isinstance(a := unwrap(x) if isinstance(x, NdArray) else x, np.ndarray | np.generic)]
+    return [x for x in numbers_in(values) if isinstance(x, np.ndarray | np.generic)]
 
 
 def _new_bytes(results: Any, sources: Any) -> int:

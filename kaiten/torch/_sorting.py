@@ -21,10 +21,8 @@ Finder = Callable[[Value, int], Any]  # gives indices along an axis
 def _picked(name: str, find: Finder, input: Value, dim: int, keepdim: bool = True) -> Any:
     def pick(x: Value, axis: int) -> Any:
         indices = find(x.detach(), axis)
-        values, indices = (
-            np.take_along_axis(x, indices, axis),
-            indices.astype(np.int64),
-        )  # the caller may write to its own
+        values = np.take_along_axis(x, indices, axis)
+        indices = indices.astype(np.int64)  # a copy, since the caller may write to it
         return (values, indices) if keepdim else (values.squeeze(axis), indices.squeeze(axis))
 
     return getattr(return_types, name)(*along(pick, tensor_only(name, input), dim))

@@ -4,6 +4,7 @@ Numba does not recover from Ctrl-C in its import or its compiler, so both are sh
 """
 
 import atexit
+import contextlib
 import functools
 import importlib
 import os
@@ -17,6 +18,7 @@ shielded(importlib.import_module, "numpy.ma")  # or Numba would, on meeting its 
 cache = shielded(importlib.import_module, ".cache", __package__)
 shielded(numba.njit, lambda: None)  # the first use sets up the compiler
 _compiling = numba.core.compiler_lock.global_compiler_lock
+_llvm_lock = importlib.import_module("llvmlite.binding.ffi").lib._lock._lock
 # Kernels allocate nothing. If Numba counted references, each helper would be a call that spills every vector.
 _OPTIONS = dict(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
@@ -31,7 +33,12 @@ if hasattr(os, "register_at_fork"):
 def compiling(action: Callable[..., Any], *args: Any) -> Any:
     """`action(*args)`, which uses LLVM."""
     # If the program's own use of Numba has left this thread with the lock, no other thread could compile.
-    return action(*args) if _compiling.is_locked() else shielded(_compiling(action), *args)
+    if _compiling.is_locked():
+        return action(*args)
+    with contextlib.suppress(RuntimeError):  # Ctrl-C in a finalizer can leave this thread with llvmlite's own lock
+        while True:
+            _llvm_lock.release()
+    return shielded(_compiling(action), *args)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -88,6 +88,18 @@ def test_a_kernel_compiles_after_an_interrupted_import_has_kept_its_lock():
     assert run_python(code).strip() == "100000.0"
 
 
+def test_a_kernel_compiles_after_an_interrupted_call_of_llvm_has_kept_its_lock():
+    code = """
+        import faulthandler, numpy as np, kaiten.functions as F
+        from kaiten.runtime import jit
+        from llvmlite.binding import ffi
+        faulthandler.dump_traceback_later(300, exit=True)
+        ffi.lib._lock.__enter__()
+        print(F.relu(np.ones(100_000)).sum())
+    """
+    assert run_python(code).strip() == "100000.0"
+
+
 def test_apple_silicon_has_32_vector_registers(monkeypatch):
     monkeypatch.setattr(vectors.numba.config, "CPU_FEATURES", "")
     monkeypatch.setattr(vectors.binding, "get_process_triple", lambda: "arm64-apple-darwin24.3.0")
